@@ -1,0 +1,43 @@
+package api
+
+import "time"
+
+// Limits of the API. A test holds docs/limits.md to these values.
+const (
+	MaxCreateBodyBytes = 1 << 20
+	MaxNameBytes       = 22
+	MaxEnvKeys         = 256
+	MaxEnvValueBytes   = 64 << 10
+	MaxEnvBytes        = 256 << 10
+	MaxLabels          = 100
+	MaxLabelKeyBytes   = 128
+	MaxLabelValueBytes = 1024
+	MaxLabelBytes      = 64 << 10
+	DiskStepMiB        = 10240
+	MaxDiskMiB         = 61440
+	DefaultPageSize    = 50
+	MaxPageSize        = 500
+
+	MaxExecBodyBytes     = 16 << 20
+	MaxArgBytes          = 128<<10 - 1 // Linux's own limit on one argument
+	MaxArgsBytes         = 1 << 20
+	MaxOutputBytes       = 1 << 20
+	DefaultExecTimeout   = time.Hour
+	MaxExecTimeout       = 24 * time.Hour
+	MaxCallsPerSandbox   = 256
+	MaxPathBytes         = 4095
+	MaxUserBytes         = 256
+	MaxUploadBytes       = int64(MaxDiskMiB) << 20
+	DefaultListedEntries = 1000
+	MaxListedEntries     = 10000
+
+	MaxJudgeBodyBytes     = 64 << 20
+	MaxJudgeBatch         = 1000
+	MaxProgramBytes       = 4 << 20
+	MaxProgramIDBytes     = 256
+	DefaultJudgeTimeLimit = 3 * time.Second
+	MaxJudgeTimeLimit     = 10 * time.Minute
+	MaxJudgeQueue         = 10000
+	MaxJudgeQueueBytes    = 512 << 20
+	MaxVerdictDetailBytes = 4096
+)

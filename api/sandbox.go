@@ -1,0 +1,128 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Status is a sandbox's state.
+type Status string
+
+// The states of a sandbox. CreateOS's clients reject any other.
+const (
+	StatusCreating   Status = "creating"
+	StatusRunning    Status = "running"
+	StatusPausing    Status = "pausing"
+	StatusPaused     Status = "paused"
+	StatusResuming   Status = "resuming"
+	StatusForking    Status = "forking"
+	StatusError      Status = "error"
+	StatusDestroying Status = "destroying"
+	StatusDestroyed  Status = "destroyed"
+	StatusFailed     Status = "failed"
+)
+
+// Statuses lists every state.
+func Statuses() []Status {
+	return []Status{
+		StatusCreating, StatusRunning, StatusPausing, StatusPaused, StatusResuming,
+		StatusForking, StatusError, StatusDestroying, StatusDestroyed, StatusFailed,
+	}
+}
+
+// Ended reports whether s is final.
+func (s Status) Ended() bool { return s == StatusDestroyed || s == StatusFailed }
+
+// Defaults for a sandbox.
+const (
+	DefaultShape  = "s-1vcpu-1gb"
+	DefaultRootfs = "base"
+)
+
+// EgressNone is the egress rule that denies everything.
+const EgressNone = "@none"
+
+// CreateRequest asks for a sandbox.
+type CreateRequest struct {
+	Shape   string            `json:"shape,omitempty" doc:"Required: an id from /v1/shapes"`
+	Rootfs  string            `json:"rootfs,omitempty" doc:"A name from /v1/rootfs; base if absent"`
+	Name    string            `json:"name,omitempty" doc:"A lower-case DNS label, unique among the owner's live sandboxes. It becomes the hostname"`
+	DiskMiB int               `json:"disk_mib,omitempty" doc:"A multiple of 10240 up to 61440; the shape's default if absent"`
+	Envs    map[string]string `json:"envs,omitempty" doc:"Set for every command. Values are never returned"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Egress  []string          `json:"egress,omitempty" doc:"Sandboxes have no network, so only @none is accepted"`
+	Region  string            `json:"region,omitempty" maxLength:"64" doc:"Recorded and returned; it has no effect"`
+}
+
+// Sandbox describes a sandbox, live or ended.
+type Sandbox struct {
+	ID             string            `json:"id"`
+	Status         Status            `json:"status"`
+	StatusReason   string            `json:"status_reason,omitempty" doc:"Why a sandbox failed"`
+	Name           string            `json:"name"`
+	IP             string            `json:"ip" doc:"Empty: sandboxes have no network"`
+	Shape          string            `json:"shape"`
+	Rootfs         string            `json:"rootfs"`
+	Region         string            `json:"region,omitempty"`
+	VCPU           int               `json:"vcpu"`
+	MemMiB         int               `json:"mem_mib"`
+	DiskMiB        int               `json:"disk_mib"`
+	Labels         map[string]string `json:"labels,omitempty"`
+	Envs           []string          `json:"envs,omitempty" doc:"Names only"`
+	Egress         []string          `json:"egress"`
+	IngressEnabled bool              `json:"ingress_enabled"`
+	BandwidthQuota int64             `json:"bandwidth_quota_bytes" doc:"-1 is unmetered"`
+	SpawnMS        float64           `json:"spawn_ms" doc:"Time from the request to a guest that can run commands"`
+	CreatedBy      string            `json:"created_by"`
+	CreatedAt      Time              `json:"created_at" format:"date-time"`
+	RunningAt      *Time             `json:"running_at,omitempty" format:"date-time"`
+	DestroyedAt    *Time             `json:"destroyed_at,omitempty" format:"date-time"`
+}
+
+// Shape is a size of sandbox.
+type Shape struct {
+	ID             string `json:"id"`
+	VCPU           int    `json:"vcpu"`
+	MemMiB         int    `json:"mem_mib"`
+	DefaultDiskMiB int    `json:"default_disk_mib"`
+	CPUQuotaPct    int    `json:"cpu_quota_pct,omitempty" doc:"Share of one core, for shapes smaller than a core"`
+}
+
+// RootfsCatalog lists the root images.
+type RootfsCatalog struct {
+	Rootfs  []string      `json:"rootfs"`
+	Default string        `json:"default"`
+	Entries []RootfsEntry `json:"entries"`
+}
+
+// RootfsEntry describes one root image.
+type RootfsEntry struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+}
+
+// Page is a part of a list.
+type Page[T any] struct {
+	Data       []T        `json:"data"`
+	Pagination Pagination `json:"pagination"`
+}
+
+// Pagination places a Page in its list.
+type Pagination struct {
+	Total  int `json:"total"`
+	Limit  int `json:"limit"`
+	Offset int `json:"offset"`
+	Count  int `json:"count"`
+}
+
+// Time is written in UTC with exactly three fraction digits, because Python
+// before 3.11 parses only 0, 3 or 6.
+type Time struct{ time.Time }
+
+// MarshalJSON implements json.Marshaler.
+func (t Time) MarshalJSON() ([]byte, error) {
+	return json.Marshal(t.UTC().Format("2006-01-02T15:04:05.000Z"))
+}
+
+// Millis gives a duration as the API does: in milliseconds, to the microsecond.
+func Millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -1,0 +1,159 @@
+//go:build linux
+
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+)
+
+const (
+	newRoot      = "/newroot"
+	deviceWait   = 2 * time.Minute
+	maxOpenFiles = 1 << 20
+)
+
+type mount struct {
+	source, target, fstype string
+	flags                  uintptr
+	data                   string
+}
+
+func mountAll(mounts ...mount) error {
+	for _, m := range mounts {
+		if err := os.MkdirAll(m.target, 0o755); err != nil {
+			return err
+		}
+		if err := unix.Mount(m.source, m.target, m.fstype, m.flags, m.data); err != nil {
+			return fmt.Errorf("mount %s on %s: %w", m.source, m.target, err)
+		}
+	}
+	return nil
+}
+
+func boot() error {
+	unix.Umask(0o022)
+	// Go handles every signal and exits on several, so the kernel's protection
+	// of process 1 would not apply. Ignoring them instead would be inherited.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGABRT)
+	for _, step := range []func() error{loadBootModules, switchRoot, mountSystem, configure} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func loadBootModules() error {
+	if err := mountAll(mount{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=755"}); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(protocol.BootModulesDir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := loadModule(filepath.Join(protocol.BootModulesDir, entry.Name())); err != nil {
+			return err
+		}
+	}
+	if err := os.RemoveAll(protocol.BootModulesDir); err != nil {
+		return err
+	}
+	return await(func() error {
+		_, err := os.Stat(protocol.ModulesDisk)
+		return err
+	})
+}
+
+// await retries try while the kernel may still be finding devices.
+func await(try func() error) error {
+	deadline := time.Now().Add(deviceWait)
+	for {
+		if err := try(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// switchRoot makes the image, overlaid with the scratch disk, the root.
+func switchRoot() error {
+	err := mountAll(
+		mount{protocol.RootDisk, "/image", "erofs", unix.MS_RDONLY, ""},
+		mount{protocol.ScratchDisk, "/scratch", "ext4", unix.MS_NOATIME, ""},
+	)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(os.MkdirAll("/scratch/upper", 0o755), os.MkdirAll("/scratch/work", 0o755)); err != nil {
+		return err
+	}
+	// Without redirect_dir, renaming one of the image's directories gives EXDEV.
+	const layers = "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on"
+	err = mountAll(
+		mount{"overlay", newRoot, "overlay", unix.MS_NOATIME, layers},
+		mount{"/dev", newRoot + "/dev", "", unix.MS_MOVE, ""},
+	)
+	if err != nil {
+		return err
+	}
+	if err := os.Chdir(newRoot); err != nil {
+		return err
+	}
+	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
+		return fmt.Errorf("move the root: %w", err)
+	}
+	return errors.Join(unix.Chroot("."), os.Chdir("/"))
+}
+
+func mountSystem() error {
+	const plain = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	return mountAll(
+		mount{"proc", "/proc", "proc", plain, ""},
+		mount{"sysfs", "/sys", "sysfs", plain, ""},
+		mount{"cgroup2", cgroupRoot, "cgroup2", plain, "favordynmods"},
+		mount{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
+		mount{"tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=1777"},
+		mount{protocol.ModulesDisk, modulesDir(), "erofs", unix.MS_RDONLY | plain, ""},
+	)
+}
+
+func configure() error {
+	return errors.Join(
+		os.Symlink("/proc/self/fd", "/dev/fd"),
+		os.Symlink("/proc/self/fd/0", "/dev/stdin"),
+		os.Symlink("/proc/self/fd/1", "/dev/stdout"),
+		os.Symlink("/proc/self/fd/2", "/dev/stderr"),
+		os.Chmod("/dev/fuse", 0o666),
+		// The image may have no modprobe, and may be deleted.
+		os.WriteFile("/proc/sys/kernel/modprobe", []byte("/proc/1/exe"), 0),
+		// Through syscall, so that Go does not put the old limit back for children.
+		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 65536, Max: maxOpenFiles}),
+		writeHosts(),
+		raiseLoopback(),
+	)
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+}

@@ -1,0 +1,111 @@
+//go:build linux
+
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+)
+
+// hostnameAddress is where a Debian machine finds its own name.
+const hostnameAddress = "127.0.1.1\t"
+
+// claim gives a restored guest what its snapshot cannot hold: the time,
+// randomness of its own, a name and the sandbox's environment.
+func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
+	claim := call.Request.Claim
+	now := unix.NsecToTimespec(claim.UnixNano)
+	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
+		return protocol.Reply{}, fmt.Errorf("set the clock: %w", err)
+	}
+	if err := reseed(claim.Entropy); err != nil {
+		return protocol.Reply{}, fmt.Errorf("reseed: %w", err)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.env = claim.Env
+	if claim.Hostname != "" {
+		if err := rename(a.hostname, claim.Hostname); err != nil {
+			return protocol.Reply{}, fmt.Errorf("set the hostname: %w", err)
+		}
+		a.hostname = claim.Hostname
+	}
+	return protocol.Reply{}, nil
+}
+
+// settle does before a snapshot the chores that every copy would do after it.
+func settle(*protocol.Call) (protocol.Reply, error) {
+	runtime.GC()
+	unix.Sync()
+	return protocol.Reply{}, nil
+}
+
+// reseed mixes entropy into the kernel's pool and makes its generator use it now.
+func reseed(entropy []byte) error {
+	fd, err := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	var info struct {
+		bits, size int32
+		buf        [64]byte
+	}
+	info.size = int32(copy(info.buf[:], entropy))
+	info.bits = 8 * info.size
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&info))); errno != 0 {
+		return errno
+	}
+	return unix.IoctlSetInt(fd, unix.RNDRESEEDCRNG, 0)
+}
+
+// writeHosts replaces the image's /etc/hosts and /etc/hostname, which are its
+// builder's if it has them at all.
+func writeHosts() error {
+	const hosts = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n" + hostnameAddress + "\n"
+	_, _ = os.Remove("/etc/hosts"), os.Remove("/etc/hostname")
+	return errors.Join(
+		os.MkdirAll("/etc", 0o755),
+		os.WriteFile("/etc/hosts", []byte(hosts), 0o644),
+		os.WriteFile("/etc/hostname", nil, 0o644),
+	)
+}
+
+func rename(old, name string) error {
+	return errors.Join(
+		unix.Sethostname([]byte(name)),
+		rewrite("/etc/hostname", func([]byte) []byte { return []byte(name + "\n") }),
+		rewrite("/etc/hosts", func(hosts []byte) []byte {
+			return bytes.Replace(hosts, []byte(hostnameAddress+old+"\n"), []byte(hostnameAddress+name+"\n"), 1)
+		}),
+	)
+}
+
+// rewrite edits a small file in place. Truncating it first, or renaming over it,
+// would make ext4 start a write to the disk while a create is waiting.
+func rewrite(path string, edit func([]byte) []byte) error {
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open %s: %w", path, err)
+	}
+	file := os.NewFile(uintptr(fd), path)
+	defer file.Close()
+	before, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
+	after := edit(before)
+	if _, err := file.WriteAt(after, 0); err != nil || len(after) >= len(before) {
+		return err
+	}
+	return file.Truncate(int64(len(after)))
+}

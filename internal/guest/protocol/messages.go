@@ -1,0 +1,128 @@
+// Package protocol is what the host and the agent in a guest say to each other.
+//
+// From the bottom up: a byte pipe that the VMM provides; the link, which finds
+// the start of a session on that pipe; yamux, which gives each call a stream;
+// and frames. A call is a request frame from the host, data frames either way,
+// and one reply frame from the agent.
+//
+// A snapshot freezes the agent that it was taken with, so fields and operations
+// may be added, but never change their meaning.
+package protocol
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+// Version is the protocol that this build speaks.
+const Version = 1
+
+// PortName names the virtio-serial port that carries the link.
+const PortName = "mayfly.agent"
+
+// Op is the kind of a call. An agent lists those it knows when a session starts.
+type Op string
+
+// The operations.
+const (
+	OpClaim    Op = "claim"
+	OpSettle   Op = "settle"
+	OpExec     Op = "exec"
+	OpHold     Op = "hold"
+	OpStdin    Op = "stdin"
+	OpSignal   Op = "signal"
+	OpUpload   Op = "upload"
+	OpDownload Op = "download"
+	OpUnpack   Op = "unpack"
+	OpPack     Op = "pack"
+	OpStat     Op = "stat"
+	OpList     Op = "list"
+	OpMkdir    Op = "mkdir"
+	OpRemove   Op = "remove"
+)
+
+// Request opens a call.
+type Request struct {
+	Op    Op     `json:"op"`
+	Claim *Claim `json:"claim,omitempty"`
+	Exec  *Exec  `json:"exec,omitempty"`
+	Input *Input `json:"input,omitempty"`
+	File  *File  `json:"file,omitempty"`
+}
+
+// Claim makes a restored guest a particular sandbox.
+type Claim struct {
+	UnixNano int64             `json:"unix_nano"`
+	Entropy  []byte            `json:"entropy"`
+	Hostname string            `json:"hostname"`
+	Env      map[string]string `json:"env,omitempty"`
+}
+
+// Exec runs a command.
+//
+// With OpHold the agent starts it, replies once it has written a first byte to
+// stdout, and leaves it waiting, for a snapshot to capture. An OpExec with Held
+// set takes over that process instead of starting one.
+type Exec struct {
+	ID        string            `json:"id,omitempty"`
+	Argv      []string          `json:"argv,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	Cwd       string            `json:"cwd,omitempty"`
+	User      string            `json:"user,omitempty"`
+	TimeoutMS int64             `json:"timeout_ms,omitempty"`
+	Held      bool              `json:"held,omitempty"`
+	// HasStdin announces data frames and an end frame after the request.
+	HasStdin  bool `json:"has_stdin,omitempty"`
+	KeepStdin bool `json:"keep_stdin,omitempty"`
+	// MaxOutput, if set, is how much of each stream is sent; the rest is dropped.
+	MaxOutput int64 `json:"max_output,omitempty"`
+}
+
+// Input addresses a running command, for OpStdin and OpSignal.
+type Input struct {
+	ExecID   string `json:"exec_id"`
+	Signal   string `json:"signal,omitempty"`
+	KeepOpen bool   `json:"keep_open,omitempty"`
+}
+
+// File is the argument of every file operation.
+type File struct {
+	Path        string  `json:"path"`
+	FollowLinks bool    `json:"follow_links,omitempty"`
+	Mode        *uint32 `json:"mode,omitempty"`
+	User        string  `json:"user,omitempty"`
+	Recursive   bool    `json:"recursive,omitempty"`
+	Offset      int     `json:"offset,omitempty"`
+	Limit       int     `json:"limit,omitempty"`
+}
+
+// Reply ends a call. It is also the payload of a started frame.
+type Reply struct {
+	Fault   *Fault         `json:"fault,omitempty"`
+	Exit    *api.Exit      `json:"exit,omitempty"`
+	Info    *api.FileInfo  `json:"info,omitempty"`
+	Entries []api.FileInfo `json:"entries,omitempty"`
+	Total   int            `json:"total,omitempty"`
+	Bytes   int64          `json:"bytes,omitempty"`
+}
+
+// Fault is an operation that failed in the guest.
+type Fault struct {
+	Message string        `json:"message"`
+	Errno   syscall.Errno `json:"errno,omitempty"`
+}
+
+func (f *Fault) Error() string { return f.Message }
+
+// FaultOf describes err for the host, keeping its errno.
+func FaultOf(err error) *Fault {
+	fault := &Fault{Message: err.Error()}
+	if inner, ok := errors.AsType[*Fault](err); ok {
+		fault.Errno = inner.Errno
+	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		fault.Errno = errno
+	}
+	return fault
+}

@@ -1,0 +1,202 @@
+package protocol
+
+import (
+	"bufio"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/libp2p/go-yamux/v5"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+const (
+	// StallTimeout is how long the host waits for a guest that owes it a sign of life.
+	StallTimeout = 60 * time.Second
+	// maxStaleBytes bounds what the host discards while it looks for its hello.
+	maxStaleBytes = 16 << 20
+	never         = 100 * 365 * 24 * time.Hour
+)
+
+// Greeting follows the agent's hello, as one line of JSON.
+type Greeting struct {
+	Version int  `json:"version"`
+	Ops     []Op `json:"ops"`
+}
+
+func muxConfig() *yamux.Config {
+	config := yamux.DefaultConfig()
+	config.LogOutput = io.Discard
+	config.MeasureRTTInterval = never
+	config.MaxStreamWindowSize = 1 << 20
+	config.ReadBufSize = 0
+	return config
+}
+
+// attach starts a session on the host's end of the pipe.
+func attach(ctx context.Context, conn net.Conn) (*yamux.Session, Greeting, error) {
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	reader := bufio.NewReader(conn)
+	greeting, err := greet(conn, reader)
+	if !stop() {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		_ = conn.Close()
+		return nil, greeting, err
+	}
+	config := muxConfig()
+	config.ConnectionWriteTimeout = StallTimeout
+	config.MaxIncomingStreams = 0
+	session, err := yamux.Client(&hostLink{Conn: conn, reader: reader}, config, nil)
+	return session, greeting, err
+}
+
+func greet(w io.Writer, r *bufio.Reader) (greeting Greeting, err error) {
+	hello := marker + rand.Text()[:nonceSize]
+	if _, err := io.WriteString(w, hello); err != nil {
+		return greeting, err
+	}
+	// The hello's first byte occurs nowhere else in it, so a mismatch never
+	// needs to look back.
+	for matched, seen := 0, 0; matched < len(hello); seen++ {
+		b, err := r.ReadByte()
+		switch {
+		case err != nil:
+			return greeting, err
+		case seen > maxStaleBytes:
+			return greeting, errors.New("the guest talks but does not answer")
+		case b == hello[matched]:
+			matched++
+		case b == hello[0]:
+			matched = 1
+		default:
+			matched = 0
+		}
+	}
+	line, err := r.ReadSlice('\n')
+	if err != nil {
+		return greeting, fmt.Errorf("read greeting: %w", err)
+	}
+	if err := json.Unmarshal(line, &greeting); err != nil {
+		return greeting, fmt.Errorf("read greeting: %w", err)
+	}
+	if greeting.Version > Version {
+		return greeting, fmt.Errorf("the agent speaks protocol %d, newer than this host's %d", greeting.Version, Version)
+	}
+	return greeting, nil
+}
+
+// hostLink is the host's end of one session.
+type hostLink struct {
+	net.Conn
+	reader *bufio.Reader
+	out    []byte
+}
+
+func (l *hostLink) Read(p []byte) (int, error) { return l.reader.Read(p) }
+
+func (l *hostLink) Write(p []byte) (int, error) {
+	l.out = appendPackets(l.out[:0], p)
+	if _, err := l.Conn.Write(l.out); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// Call is the agent's end of one call.
+type Call struct {
+	*Frames
+	Request Request
+	stream  *yamux.Stream
+}
+
+// Abandoned blocks until the call is over, and reports whether the host gave up
+// on it. The loss of the whole session does not count: processes belong to the
+// agent, not to the connection. It must be the call's only reader.
+func (c *Call) Abandoned() bool {
+	_, err := io.Copy(io.Discard, c.stream)
+	reset, ok := errors.AsType[*yamux.StreamError](err)
+	return ok && reset.Remote
+}
+
+// Handler serves one kind of call.
+type Handler func(*Call) (Reply, error)
+
+// Serve answers one session after another on port, until reading it fails.
+func Serve(port io.ReadWriter, handlers map[Op]Handler) error {
+	greeting := Greeting{Version: Version}
+	for op := range handlers {
+		greeting.Ops = append(greeting.Ops, op)
+	}
+	line, err := json.Marshal(greeting)
+	if err != nil {
+		return err
+	}
+	config := muxConfig()
+	config.EnableKeepAlive = false
+	config.ConnectionWriteTimeout = never
+	config.MaxIncomingStreams = 4 * api.MaxCallsPerSandbox
+	reader := newLinkReader(port)
+	for {
+		hello, err := reader.nextHello()
+		if err != nil {
+			return err
+		}
+		if _, err := port.Write(append(append(hello, line...), '\n')); err != nil {
+			return err
+		}
+		session, err := yamux.Server(&guestLink{reader: reader, port: port}, config, nil)
+		if err != nil {
+			return err
+		}
+		for {
+			stream, err := session.AcceptStream()
+			if err != nil {
+				break
+			}
+			go answer(stream, handlers)
+		}
+		// Close returns once the session has stopped reading and writing.
+		_ = session.Close()
+	}
+}
+
+func answer(stream *yamux.Stream, handlers map[Op]Handler) {
+	defer stream.Close()
+	call := &Call{Frames: NewFrames(stream), stream: stream}
+	kind, payload, err := call.Read()
+	if err != nil || kind != KindRequest {
+		return
+	}
+	var reply Reply
+	if err = json.Unmarshal(payload, &call.Request); err == nil {
+		if handler, ok := handlers[call.Request.Op]; ok {
+			reply, err = handler(call)
+		} else {
+			err = fmt.Errorf("unknown operation %q", call.Request.Op)
+		}
+	}
+	if err != nil {
+		reply = Reply{Fault: FaultOf(err)}
+	}
+	_ = call.WriteJSON(KindReply, reply) // it fails only if the host has gone
+}
+
+// guestLink is the agent's end of one session. The port outlives it.
+type guestLink struct {
+	net.Conn // nil: yamux uses only the methods below
+	reader   *linkReader
+	port     io.Writer
+}
+
+func (l *guestLink) Read(p []byte) (int, error)       { return l.reader.Read(p) }
+func (l *guestLink) Write(p []byte) (int, error)      { return l.port.Write(p) }
+func (l *guestLink) Close() error                     { return nil }
+func (l *guestLink) SetWriteDeadline(time.Time) error { return nil }

@@ -1,0 +1,74 @@
+// Package tarball moves directory trees as tar streams, in the guest and on a
+// user's machine alike. Files, directories and symbolic links travel, with
+// their permission bits and modification times.
+package tarball
+
+import (
+	"archive/tar"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Pack writes the contents of dir to w, named relative to it. Sockets, FIFOs
+// and devices are left out.
+func Pack(w io.Writer, dir string) error {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return err
+	}
+	archive := tar.NewWriter(w)
+	buf := make([]byte, copyBufferSize)
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == dir {
+			return err
+		}
+		name, err := filepath.Rel(dir, path)
+		if err != nil {
+			return err
+		}
+		return packEntry(archive, path, filepath.ToSlash(name), entry, buf)
+	})
+	if err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+func packEntry(archive *tar.Writer, path, name string, entry fs.DirEntry, buf []byte) error {
+	info, err := entry.Info()
+	if err != nil {
+		return err
+	}
+	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatGNU}
+	switch info.Mode().Type() {
+	case fs.ModeDir:
+		header.Typeflag, header.Name = tar.TypeDir, name+"/"
+		return archive.WriteHeader(header)
+	case fs.ModeSymlink:
+		header.Typeflag = tar.TypeSymlink
+		if header.Linkname, err = os.Readlink(path); err != nil {
+			return err
+		}
+		return archive.WriteHeader(header)
+	case 0:
+		header.Typeflag, header.Size = tar.TypeReg, info.Size()
+	default:
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := archive.WriteHeader(header); err != nil {
+		return err
+	}
+	n, err := io.CopyBuffer(archive, io.LimitReader(file, header.Size), buf)
+	if err == nil && n < header.Size {
+		err = fmt.Errorf("%s shrank while it was being read", path)
+	}
+	return err
+}
