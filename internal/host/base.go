@@ -1,0 +1,174 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+	"github.com/mayfly-vm/mayfly/internal/image"
+	"github.com/mayfly-vm/mayfly/internal/snapshot"
+	"github.com/mayfly-vm/mayfly/internal/vmm"
+)
+
+const (
+	basePrefix  = "base-"
+	bootTimeout = 5 * time.Minute
+	// settleTime lets the kernel's work after boot finish once, not in every copy.
+	settleTime = 5 * time.Second
+)
+
+var kernelArgs = strings.Join([]string{
+	"quiet", "panic=-1", "pci=off", "audit=0", "cryptomgr.notests",
+	// No periodic work: a host may have hundreds of idle guests.
+	"nowatchdog", "sysctl.vm.stat_interval=120", "sysctl.vm.compaction_proactiveness=0",
+	// Each page that a guest touches stops being shared with its snapshot.
+	"transparent_hugepage=madvise", "init_on_alloc=0",
+}, " ")
+
+// buildBase opens a template's snapshot, first making whatever is missing.
+func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Progress) (_ *base, err error) {
+	b, origin, err := h.gather(ctx, spec, progress)
+	if err != nil {
+		return nil, err
+	}
+	dir := h.path(snapshotsDir, basePrefix+digest(origin))
+	if b.snapshot, err = snapshot.Open(dir); err == nil {
+		return b, nil
+	}
+	if err := os.RemoveAll(dir); err != nil {
+		return nil, err
+	}
+	release, err := acquire(ctx, h.boots)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	progress(fmt.Sprintf("booting %s with %d vCPU and %d MiB, to take its snapshot", spec.Image, spec.VCPUs, spec.MemMiB))
+	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("no snapshot after %v", bootTimeout))
+	defer cancel()
+	v, err := h.boot(ctx, spec, b)
+	if err != nil {
+		return nil, fmt.Errorf("boot %s: %w", spec.Image, err)
+	}
+	defer h.discard(v)
+	if err := prime(ctx, v, spec); err != nil {
+		return nil, fmt.Errorf("prepare %s: %w", spec.Image, v.explain(err))
+	}
+	b.snapshot, err = snapshot.Write(dir, origin, func(s *snapshot.Snapshot) error {
+		if err := v.Save(ctx, s.Saved()); err != nil {
+			return err
+		}
+		return os.Rename(v.disk(), s.Disk())
+	})
+	if err != nil {
+		return nil, fmt.Errorf("snapshot %s: %w", spec.Image, err)
+	}
+	return b, nil
+}
+
+// gather returns a base that lacks only its snapshot, and what that would be made of.
+func (h *Host) gather(ctx context.Context, spec Template, progress image.Progress) (b *base, origin snapshot.Origin, err error) {
+	b = new(base)
+	if b.root, err = h.images.Root(ctx, spec.Image, progress); err != nil {
+		return nil, origin, err
+	}
+	if b.tools, err = h.images.Tools(ctx, progress); err != nil {
+		return nil, origin, err
+	}
+	origin = snapshot.Origin{
+		VMM: h.Driver.Info(), VMMVersion: h.Install(b.tools).Version,
+		Tools:  snapshot.Asset{Name: b.tools.Name, Digest: b.tools.Digest},
+		Image:  snapshot.Asset{Name: b.root.Name, Digest: b.root.Digest},
+		Kernel: b.tools.Kernel, KernelArgs: kernelArgs, Agent: h.agentDigest,
+		VCPUs: spec.VCPUs, MemMiB: spec.MemMiB, DiskMiB: spec.DiskMiB,
+	}
+	if spec.Preload != nil {
+		origin.Preload = digest(spec.Preload)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.version = origin.VMMVersion
+	return b, origin, nil
+}
+
+// boot starts a VM from nothing, and waits for its agent.
+func (h *Host) boot(ctx context.Context, spec Template, b *base) (*vm, error) {
+	return h.launch(ctx, spec, b, true, func(v *vm, machine vmm.Spec) (vmm.VM, error) {
+		source := vmm.BootSource{Kernel: b.tools.KernelPath(), Initramfs: filepath.Join(v.dir, "initramfs"), Args: kernelArgs}
+		if err := errors.Join(b.tools.WriteInitramfs(source.Initramfs, h.Agent), b.tools.MakeDisk(ctx, v.disk(), spec.DiskMiB)); err != nil {
+			return nil, err
+		}
+		return h.Driver.Boot(ctx, machine, source)
+	})
+}
+
+// TimeColdBoot boots a template as if it had no snapshot, and times that up to a
+// first command's result. It is the baseline of the benchmark.
+func (h *Host) TimeColdBoot(ctx context.Context, spec Template) (time.Duration, error) {
+	b, _, err := h.gather(ctx, spec, func(string) {})
+	if err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	v, err := h.boot(ctx, spec, b)
+	if err != nil {
+		return 0, err
+	}
+	defer h.discard(v)
+	if err := v.claim(ctx, "cold", nil); err != nil {
+		return 0, err
+	}
+	err = v.rehearse(ctx, "true")
+	return time.Since(began), err
+}
+
+// prime brings a booted guest to the state that every copy starts in. Whatever
+// is read now is in the page cache, which the copies share.
+func prime(ctx context.Context, v *vm, spec Template) error {
+	if err := v.claim(ctx, "mayfly", nil); err != nil {
+		return err
+	}
+	commands := [][]string{{"true"}}
+	if spec.Preload == nil {
+		commands = append(commands, []string{"sh", "-c", "ls / | cat"}, []string{"bash", "-lc", "echo"}, []string{"python3", "-c", "import json, re"})
+	}
+	for _, argv := range commands {
+		if err := v.rehearse(ctx, argv...); err != nil {
+			return err
+		}
+	}
+	if spec.Preload != nil {
+		request := protocol.Request{Op: protocol.OpHold, Exec: spec.Preload}
+		if _, err := v.agent.Call(ctx, request, protocol.Streams{Budget: bootTimeout}); err != nil {
+			return err
+		}
+	} else {
+		select {
+		case <-time.After(settleTime):
+		case <-ctx.Done():
+		}
+	}
+	_, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpSettle}, protocol.Streams{})
+	return err
+}
+
+// rehearse runs a command for what it leaves in caches. An image need not have it.
+func (v *vm) rehearse(ctx context.Context, argv ...string) error {
+	_, err := v.run(ctx, io.Discard, argv...)
+	return err
+}
+
+// run runs a short command of the host's own.
+func (v *vm) run(ctx context.Context, stdout io.Writer, argv ...string) (protocol.Reply, error) {
+	const timeout = 2 * time.Minute
+	request := protocol.Request{Op: protocol.OpExec, Exec: &protocol.Exec{Argv: argv, TimeoutMS: timeout.Milliseconds()}}
+	return v.agent.Call(ctx, request, protocol.Streams{Out: stdout, Stderr: io.Discard, Budget: 2 * timeout})
+}

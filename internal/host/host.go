@@ -1,0 +1,189 @@
+//go:build linux
+
+// Package host runs the VMs of one machine: it prepares base snapshots, keeps a
+// pool of restored VMs, admits and claims them, and adopts or reclaims what an
+// earlier daemon left.
+package host
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	mathrand "math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/cgroup"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/image"
+	"github.com/mayfly-vm/mayfly/internal/vmm"
+)
+
+// Names in the data directory.
+const (
+	idFile       = "id"
+	cgroupFile   = "cgroup.json"
+	assetsDir    = "assets"
+	snapshotsDir = "snapshots"
+	vmsDir       = "vms"
+)
+
+// Config sets up a Host.
+type Config struct {
+	// DataDir must be this host's alone for as long as it runs.
+	DataDir  string
+	CacheDir string
+	// Agent is the mayfly-guest program.
+	Agent  []byte
+	Driver vmm.Driver
+	// Install finds the driver's monitor.
+	Install func(*image.Tools) vmm.Install
+	// Default is prepared at once, and always has PoolMin VMs ready.
+	Default Template
+	// PoolMax bounds all pools together. Zero turns pooling off.
+	PoolMin, PoolMax int
+	Capacity         Capacity
+	Log              *slog.Logger
+}
+
+// Host is one machine.
+type Host struct {
+	Config
+	images      image.Store
+	agentDigest string
+	cgroups     *cgroup.Tree
+	memoryBytes int64 // what the machine, or the daemon's cgroup, has
+
+	ctx      context.Context // cancelled by Close
+	cancel   context.CancelCauseFunc
+	workers  sync.WaitGroup
+	deaths   chan Death
+	wakePool chan struct{}
+	// Semaphores: more at once would only make each one slower.
+	boots, restores chan struct{}
+
+	slowdown calibration
+
+	mu        sync.Mutex
+	templates map[string]*template
+	vms       map[*vm]struct{} // every VM, from its admission to its removal
+	sandboxes map[string]*vm   // by sandbox id; nil while one is being started
+	nextUID   int
+	version   string // the monitor's, once it is known
+}
+
+var errClosed = api.Errorf(api.ReasonNoCapacity, "the server is shutting down; try again when it is back")
+
+// ImageStore is where a host with these directories gets its assets.
+func ImageStore(dataDir, cacheDir string) image.Store {
+	return image.Store{CacheDir: cacheDir, PinDir: filepath.Join(dataDir, assetsDir)}
+}
+
+// Open starts a host. Sandboxes that an earlier one left running are adopted.
+func Open(ctx context.Context, config Config) (_ *Host, err error) {
+	h := &Host{
+		Config: config, images: ImageStore(config.DataDir, config.CacheDir),
+		agentDigest: fmt.Sprintf("sha256:%x", sha256.Sum256(config.Agent)),
+		deaths:      make(chan Death), wakePool: make(chan struct{}, 1),
+		boots: make(chan struct{}, runtime.NumCPU()), restores: make(chan struct{}, 2*runtime.NumCPU()),
+		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[string]*vm{},
+		nextUID: mathrand.IntN(uidCount),
+	}
+	for _, dir := range []string{assetsDir, snapshotsDir, vmsDir} {
+		if err := os.MkdirAll(h.path(dir), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	id, err := fsutil.ReadOrCreate(h.path(idFile), func() []byte { return []byte(randomName()) })
+	if err != nil {
+		return nil, err
+	}
+	if h.cgroups, err = cgroup.OpenTree("mayfly-"+strings.TrimSpace(string(id)), h.path(cgroupFile)); err != nil {
+		return nil, fmt.Errorf("set up cgroups: %w", err)
+	}
+	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	if err := errors.Join(h.limitMemory(), h.recover(ctx)); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.template(h.Default).floor = min(h.PoolMin, h.PoolMax)
+	h.workers.Go(h.tendPools)
+	return h, nil
+}
+
+func (h *Host) path(parts ...string) string {
+	return filepath.Join(h.DataDir, filepath.Join(parts...))
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:12]) }
+
+// background runs f until it returns, unless the host is closing. The caller holds h.mu.
+func (h *Host) background(f func()) bool {
+	if h.ctx.Err() != nil {
+		return false
+	}
+	h.workers.Go(f)
+	return true
+}
+
+// Close ends every VM that serves no sandbox, and leaves the rest running. No
+// other call may be in progress.
+func (h *Host) Close() error {
+	h.mu.Lock()
+	h.cancel(errClosed)
+	h.mu.Unlock()
+	h.workers.Wait()
+	return h.cgroups.Close()
+}
+
+// Deaths must be received from for as long as the host is open.
+func (h *Host) Deaths() <-chan Death { return h.deaths }
+
+// Images lists the root images that a template may name.
+func (h *Host) Images() []api.RootfsEntry { return image.Catalog() }
+
+// Sandboxes lists the sandboxes that have a VM.
+func (h *Host) Sandboxes() (refs []Ref) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, v := range h.sandboxes {
+		if v != nil {
+			refs = append(refs, v.ref)
+		}
+	}
+	return refs
+}
+
+// Status describes the host.
+func (h *Host) Status() Status {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	info := h.Driver.Info()
+	status := Status{
+		VMM: strings.TrimSpace(info.Name + " " + h.version), Emulated: info.Emulated,
+		CPUs: runtime.NumCPU(), Sandboxes: len(h.sandboxes),
+	}
+	for _, t := range h.templates {
+		status.Pooled += len(t.idle)
+		status.Warming += t.warming
+	}
+	return status
+}
+
+// acquire takes a slot of a semaphore.
+func acquire(ctx context.Context, semaphore chan struct{}) (release func(), err error) {
+	select {
+	case semaphore <- struct{}{}:
+		return func() { <-semaphore }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}

@@ -1,0 +1,169 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+const (
+	// A VM that is warming yields the CPU to those that serve sandboxes.
+	warmingWeight = 5
+	normalWeight  = 100
+
+	// A pool grows by one each time a create finds it empty, and shrinks by one
+	// after each shrinkAfter without that. Its last VM goes after drainAfter unused.
+	shrinkAfter = time.Minute
+	drainAfter  = 10 * time.Minute
+	// poolTick is how often pools are looked at unprompted, and retried after a failure.
+	poolTick = 5 * time.Second
+)
+
+// pool holds VMs of one template that are restored, warmed and idle. A VM leaves
+// it once, and never returns. Host.mu guards it.
+type pool struct {
+	idle    []*vm
+	warming int
+
+	floor, demand     int
+	lastMiss, lastUse time.Time
+	holdOff           time.Time // no warming before this
+}
+
+func (p *pool) target() int { return max(p.floor, p.demand) }
+
+func (p *pool) drop(v *vm) {
+	p.idle = slices.DeleteFunc(p.idle, func(other *vm) bool { return other == v })
+	v.pooledIn = nil
+}
+
+// decay lowers the demand that has not been seen again.
+func (p *pool) decay(now time.Time) {
+	if (p.demand > 1 && now.Sub(p.lastMiss) > shrinkAfter) || (p.demand == 1 && now.Sub(p.lastUse) > drainAfter) {
+		p.demand--
+		p.lastMiss = now
+	}
+}
+
+// takePooled returns an idle VM, or notes the miss and returns nil.
+func (h *Host) takePooled(t *template) *vm {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t.lastUse = time.Now()
+	if len(t.idle) > 0 {
+		v := t.idle[0]
+		t.drop(v)
+		return v
+	}
+	if t.Preload == nil {
+		t.demand, t.lastMiss = min(t.target()+1, h.PoolMax), t.lastUse
+	}
+	return nil
+}
+
+// takeSpare removes a VM from the pool that was used longest ago, among those
+// that spare accepts. The caller holds h.mu, and must discard the VM.
+func (h *Host) takeSpare(spare func(*template) bool) *vm {
+	var from *template
+	for _, t := range h.templates {
+		if len(t.idle) > 0 && spare(t) && (from == nil || t.lastUse.Before(from.lastUse)) {
+			from = t
+		}
+	}
+	if from == nil {
+		return nil
+	}
+	v := from.idle[0]
+	from.drop(v)
+	return v
+}
+
+func (h *Host) pokePool() {
+	select {
+	case h.wakePool <- struct{}{}:
+	default:
+	}
+}
+
+func (h *Host) tendPools() {
+	ticker := time.NewTicker(poolTick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-h.wakePool:
+		case <-ticker.C:
+		case <-h.ctx.Done():
+			return
+		}
+		if surplus := h.balance(time.Now()); surplus != nil {
+			h.discard(surplus) // which pokes the pool again
+		}
+	}
+}
+
+// balance starts warming the VMs that pools lack, and returns one that is surplus.
+func (h *Host) balance(now time.Time) (surplus *vm) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var pooled, warming int
+	var hungry *template // the most recently used of those below their target
+	for _, t := range h.templates {
+		t.decay(now)
+		pooled, warming = pooled+len(t.idle), warming+t.warming
+		if t.ready() != nil && len(t.idle)+t.warming < t.target() && now.After(t.holdOff) && (hungry == nil || t.lastUse.After(hungry.lastUse)) {
+			hungry = t
+		}
+	}
+	if v := h.takeSpare(func(t *template) bool { return len(t.idle) > t.target() }); v != nil || hungry == nil {
+		return v
+	}
+	if pooled+warming >= h.PoolMax {
+		return h.takeSpare(func(t *template) bool { return len(t.idle) > t.floor && t.lastUse.Before(hungry.lastUse) })
+	}
+	if b := hungry.ready(); warming < max(1, runtime.NumCPU()/2) && h.background(func() { h.fill(hungry, b) }) {
+		hungry.warming++
+		h.pokePool()
+	}
+	return nil
+}
+
+// fill adds one VM to a pool.
+func (h *Host) fill(t *template, b *base) {
+	defer h.pokePool()
+	v, err := h.restore(h.ctx, t, b, false)
+	if err == nil {
+		if err = warm(h.ctx, v); err != nil {
+			h.discard(v)
+		}
+	}
+	if err != nil && h.ctx.Err() == nil && api.ReasonOf(err) == "" && !h.forgetIfDamaged(t, b) {
+		h.Log.Warn("cannot fill the pool", "error", err)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t.warming--
+	if err != nil {
+		t.holdOff = time.Now().Add(poolTick)
+	} else if !v.ending {
+		t.idle, v.pooledIn = append(t.idle, v), t
+	}
+}
+
+// warm goes through what a create and its first command will do. A restored VM
+// has none of its memory mapped and, when emulated, none of its code translated.
+func warm(ctx context.Context, v *vm) error {
+	for range 2 {
+		if err := v.claim(ctx, "mayfly", map[string]string{"WARM": "1"}); err != nil {
+			return err
+		}
+		if err := v.rehearse(ctx, "sh", "-c", "echo; exec true"); err != nil {
+			return err
+		}
+	}
+	return nil
+}

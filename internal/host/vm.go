@@ -1,0 +1,264 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/internal/cgroup"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+	"github.com/mayfly-vm/mayfly/internal/vmm"
+)
+
+const (
+	// Monitors run under ids from a range that distributions leave unassigned.
+	firstUID = 0x7000_0000
+	uidCount = 0x0ffe_0000
+
+	// monitorOverheadMiB is allowed on top of a guest's memory, for the monitor's
+	// own, its translated code, page tables and the disk's page cache.
+	monitorOverheadMiB = 384
+	monitorThreads     = 256
+
+	restoreTimeout = 2 * time.Minute
+	// deathWait is how long a failed call waits to learn whether its VM has died.
+	deathWait = time.Second
+
+	recordFile = "sandbox.json"
+)
+
+// vm is a VM and what it holds on the host: a directory and a cgroup, both named
+// after it, so that a later daemon can find them.
+type vm struct {
+	vmm.VM // nil until the monitor runs
+	record
+	dir   string
+	group cgroup.Group
+	agent *protocol.Client
+
+	// Guarded by Host.mu.
+	ref      Ref       // set once it serves a sandbox
+	pooledIn *template // set while it is idle in a pool
+	starting bool      // its memory does not show in measurements yet
+	ending   bool      // it is being discarded
+	died     bool      // it ended before that
+
+	remove sync.Once
+}
+
+// record is written to a VM's directory when it is claimed. A VM without one is
+// reclaimed by the next daemon.
+type record struct {
+	Sandbox  Ref    `json:"sandbox"`
+	UID      int    `json:"uid"`
+	MemMiB   int    `json:"mem_mib"`
+	Snapshot string `json:"snapshot"`
+}
+
+func (h *Host) newVM(name string) *vm {
+	return &vm{dir: h.path(vmsDir, name), group: h.cgroups.Child(name)}
+}
+
+func (v *vm) disk() string { return filepath.Join(v.dir, "disk") }
+
+// allocateUID returns an id that no VM has. The caller holds h.mu.
+func (h *Host) allocateUID() int {
+	for {
+		h.nextUID = (h.nextUID + 1) % uidCount
+		uid, taken := firstUID+h.nextUID, false
+		for v := range h.vms {
+			taken = taken || v.UID == uid
+		}
+		if !taken {
+			return uid
+		}
+	}
+}
+
+// launch admits a VM, sets up its resources, has start run it, and waits for its
+// agent. An urgent VM may take the place of pooled ones.
+func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, start func(*vm, vmm.Spec) (vmm.VM, error)) (_ *vm, err error) {
+	v := h.newVM(randomName())
+	v.MemMiB = spec.MemMiB
+	if err := h.admit(v, urgent); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = v.explain(err)
+			h.discard(v)
+		}
+	}()
+	if err := os.Mkdir(v.dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := v.group.Create(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(v.group.LimitMemory(int64(spec.MemMiB+monitorOverheadMiB)<<20), v.group.LimitPIDs(monitorThreads)); err != nil {
+		return nil, err
+	}
+	v.VM, err = start(v, vmm.Spec{
+		Install: h.Install(b.tools), Dir: v.dir, UID: v.UID, Cgroup: v.group, VCPUs: spec.VCPUs, MemMiB: spec.MemMiB,
+		Drives: []vmm.Drive{{Path: b.root.Path(), ReadOnly: true}, {Path: v.disk()}, {Path: b.tools.ModulesPath(), ReadOnly: true}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	v.agent = protocol.NewClient(v.Dial)
+	// If the host runs out of memory, a VM goes before anything else does.
+	for _, pid := range v.group.Processes() {
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("500"), 0)
+	}
+	if !urgent {
+		if err := v.group.SetWeight(warmingWeight); err != nil {
+			return nil, err
+		}
+	}
+	if err := v.agent.Attach(ctx); err != nil {
+		return nil, fmt.Errorf("reach the guest's agent: %w", err)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	v.starting = false
+	if !h.background(func() { h.watch(v) }) {
+		return nil, errClosed
+	}
+	return v, nil
+}
+
+// restore starts a VM from a template's snapshot.
+func (h *Host) restore(ctx context.Context, t *template, b *base, urgent bool) (*vm, error) {
+	if urgent {
+		release, err := acquire(ctx, h.restores)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, restoreTimeout, fmt.Errorf("no answer in %v", restoreTimeout))
+	defer cancel()
+	return h.launch(ctx, t.Template, b, urgent, func(v *vm, machine vmm.Spec) (vmm.VM, error) {
+		v.Snapshot = filepath.Base(b.snapshot.Dir)
+		if err := b.snapshot.Check(); err != nil {
+			return nil, err
+		}
+		if err := fsutil.Clone(v.disk(), b.snapshot.Disk(), 0o600); err != nil {
+			return nil, err
+		}
+		return h.Driver.Restore(ctx, machine, b.snapshot.Saved())
+	})
+}
+
+// claim gives the guest the time, fresh randomness, its name and its environment.
+func (v *vm) claim(ctx context.Context, hostname string, env map[string]string) error {
+	entropy := make([]byte, 32)
+	_, _ = rand.Read(entropy) // it never fails
+	claim := &protocol.Claim{UnixNano: time.Now().UnixNano(), Entropy: entropy, Hostname: hostname, Env: env}
+	_, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpClaim, Claim: claim}, protocol.Streams{})
+	return err
+}
+
+// writeRecord needs no sync: if the machine goes down, so does the VM.
+func (v *vm) writeRecord(ref Ref) error {
+	v.Sandbox = ref
+	text, err := json.Marshal(v.record)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(v.dir, recordFile), text, 0o600)
+}
+
+// explain adds to the error of a call the reason why the VM died, if it has.
+func (v *vm) explain(err error) error {
+	if v.VM == nil || errors.Is(err, context.Canceled) || errors.Is(err, errClosed) {
+		return err
+	}
+	if cause, dead := v.death(); dead {
+		return fmt.Errorf("%w: %s", err, cause)
+	}
+	return err
+}
+
+// death waits briefly for a VM that has stopped answering to be found dead.
+func (v *vm) death() (cause string, dead bool) {
+	select {
+	case <-v.Done():
+		return v.Cause(), true
+	case <-time.After(deathWait):
+		return "", false
+	}
+}
+
+// watch owns a running VM: it cleans up after its death, and lets go of it when
+// the host closes.
+func (h *Host) watch(v *vm) {
+	select {
+	case <-v.Done():
+	case <-h.ctx.Done():
+		h.mu.Lock()
+		keep := v.ref != Ref{} && !v.ending
+		h.mu.Unlock()
+		if !keep {
+			h.discard(v)
+			return
+		}
+		v.agent.Close()
+		v.Detach()
+		return
+	}
+	death := Death{Cause: v.Cause()}
+	if v.group.SawOOMKill() {
+		death.Cause = "the host ran out of memory and killed the VM"
+	}
+	h.mu.Lock()
+	if !v.ending {
+		death.Ref, v.died = v.ref, true
+	}
+	h.mu.Unlock()
+	if death.Ref != (Ref{}) {
+		select {
+		case h.deaths <- death:
+		case <-h.ctx.Done():
+		}
+	}
+	h.discard(v)
+}
+
+// discard ends a VM and removes all that it holds. It may be called many times;
+// each call returns once that is done.
+func (h *Host) discard(v *vm) {
+	v.remove.Do(func() {
+		h.mu.Lock()
+		v.ending = true
+		if v.pooledIn != nil {
+			v.pooledIn.drop(v)
+		}
+		h.mu.Unlock()
+		if v.VM != nil {
+			v.Kill()
+		}
+		if v.agent != nil {
+			v.agent.Close()
+		}
+		if err := errors.Join(v.group.Remove(), os.RemoveAll(v.dir)); err != nil {
+			h.Log.Error("a VM left something behind, which the next start will remove", "error", err)
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.vms, v)
+		if h.sandboxes[v.ref.ID] == v {
+			delete(h.sandboxes, v.ref.ID)
+		}
+		h.pokePool()
+	})
+}

@@ -1,0 +1,101 @@
+//go:build linux
+
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mayfly-vm/mayfly/internal/cgroup"
+)
+
+// Process is a jailed program, held by a pidfd so that a reused id cannot be
+// mistaken for it. Waiting for it takes no thread.
+type Process struct {
+	PID    int
+	pidfd  *os.File
+	raw    syscall.RawConn
+	done   chan struct{}
+	status string
+}
+
+// Find returns the only process in group, which an earlier daemon started.
+func Find(group cgroup.Group) (*Process, error) {
+	pids := group.Processes()
+	if len(pids) != 1 {
+		return nil, fmt.Errorf("%d processes are in its cgroup", len(pids))
+	}
+	pidfd, err := unix.PidfdOpen(pids[0], 0)
+	if err != nil {
+		return nil, fmt.Errorf("open process %d: %w", pids[0], err)
+	}
+	if !slices.Equal(pids, group.Processes()) {
+		return nil, errors.Join(errors.New("it has just exited"), unix.Close(pidfd))
+	}
+	return watch(pids[0], pidfd)
+}
+
+func watch(pid, pidfd int) (*Process, error) {
+	if err := unix.SetNonblock(pidfd, true); err != nil {
+		return nil, errors.Join(err, unix.Close(pidfd))
+	}
+	p := &Process{PID: pid, pidfd: os.NewFile(uintptr(pidfd), "pidfd"), done: make(chan struct{})}
+	var err error
+	if p.raw, err = p.pidfd.SyscallConn(); err != nil {
+		return nil, errors.Join(err, p.pidfd.Close())
+	}
+	go p.wait()
+	return p, nil
+}
+
+func (p *Process) wait() {
+	err := p.raw.Read(func(fd uintptr) bool {
+		for {
+			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			if !errors.Is(err, unix.EINTR) {
+				return n > 0
+			}
+		}
+	})
+	if err != nil {
+		return // detached
+	}
+	// Only a child of ours has a status to collect, and its id is ours until then.
+	var (
+		info   unix.Siginfo
+		status unix.WaitStatus
+	)
+	p.status = "exited"
+	_ = p.raw.Control(func(fd uintptr) {
+		err = unix.Waitid(unix.P_PIDFD, int(fd), &info, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil)
+	})
+	if err == nil {
+		if _, err := unix.Wait4(p.PID, &status, 0, nil); err == nil && status.Signaled() {
+			p.status = "was ended by " + unix.SignalName(status.Signal())
+		} else if err == nil {
+			p.status = fmt.Sprintf("exited with status %d", status.ExitStatus())
+		}
+	}
+	_ = p.pidfd.Close()
+	close(p.done)
+}
+
+// Done is closed when the process has exited.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Status says how it did, as a predicate, once Done is closed.
+func (p *Process) Status() string { return p.status }
+
+// Kill ends the process and waits for it. It must not follow Detach.
+func (p *Process) Kill() {
+	_ = p.raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+	<-p.done
+}
+
+// Detach stops watching the process.
+func (p *Process) Detach() { _ = p.pidfd.Close() }

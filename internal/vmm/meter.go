@@ -1,0 +1,111 @@
+//go:build linux
+
+package vmm
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// Usage is how a VM with one vCPU has spent its time. Time that it spent waiting
+// for a host CPU is in neither field.
+type Usage struct {
+	CPU    time.Duration
+	Asleep time.Duration
+}
+
+// Meter measures a VM from the host's scheduler statistics. An emulated guest
+// cannot do it: its clock runs on while its vCPU waits for a core.
+type Meter struct {
+	vcpu, loop procfs.Proc
+	ledger     ledger
+}
+
+// NewMeter starts measuring the monitor with the given process id. Its main
+// thread must be the one that delivers timers and I/O to the vCPU thread.
+func NewMeter(pid int, vcpuThreadName string) (*Meter, error) {
+	threads, err := procfs.AllThreads(pid)
+	if err != nil {
+		return nil, err
+	}
+	m := new(Meter)
+	for _, thread := range threads {
+		if thread.PID == pid {
+			m.loop = thread
+		} else if name, _ := thread.Comm(); name == vcpuThreadName && (m.vcpu.PID == 0 || thread.PID < m.vcpu.PID) {
+			m.vcpu = thread
+		}
+	}
+	if m.vcpu.PID == 0 || m.loop.PID == 0 {
+		return nil, fmt.Errorf("process %d has no thread named %q", pid, vcpuThreadName)
+	}
+	first, err := m.read()
+	m.ledger = newLedger(first)
+	return m, err
+}
+
+// Sample returns the usage since NewMeter. Sleep is seen only by sampling, so
+// call it every few tens of milliseconds.
+func (m *Meter) Sample() (Usage, error) {
+	now, err := m.read()
+	if err != nil {
+		return Usage{}, err
+	}
+	return m.ledger.add(now), nil
+}
+
+func (m *Meter) read() (reading, error) {
+	r := reading{at: time.Now(), idle: true}
+	for _, thread := range []procfs.Proc{m.loop, m.vcpu} {
+		stat, err := thread.Stat()
+		if err != nil {
+			return r, err
+		}
+		sched, err := thread.Schedstat()
+		if err != nil {
+			return r, err
+		}
+		r.idle = r.idle && stat.State == "S"
+		r.waited += time.Duration(sched.WaitingNanoseconds)
+		r.ran = time.Duration(sched.RunningNanoseconds) // the vCPU's, which is last
+	}
+	return r, nil
+}
+
+type reading struct {
+	at     time.Time
+	idle   bool          // both threads are asleep
+	ran    time.Duration // the vCPU on a core
+	waited time.Duration // both threads in a run queue
+}
+
+// ledger turns readings into usage.
+//
+// Sleep is the time that is neither running nor waiting. The kernel books a wait
+// only once it is over, so that sum is taken only between readings at which the
+// VM is idle. Throttling, paging and the host's own hypervisor also leave time
+// unbooked, but with a thread that is not asleep. So a stretch never counts for
+// more than the sampling intervals that touch its idle ends.
+type ledger struct {
+	first, last reading
+	anchor      reading       // the latest idle reading
+	afterAnchor time.Duration // the interval that followed it
+	asleep      time.Duration
+}
+
+func newLedger(first reading) ledger { return ledger{first: first, last: first, anchor: first} }
+
+func (l *ledger) add(now reading) Usage {
+	interval := now.at.Sub(l.last.at)
+	if now.idle {
+		unbooked := now.at.Sub(l.anchor.at) - (now.ran - l.anchor.ran) - (now.waited - l.anchor.waited)
+		l.asleep += min(max(unbooked, 0), l.afterAnchor+interval)
+		l.anchor, l.afterAnchor = now, 0
+	} else if l.last == l.anchor {
+		l.afterAnchor = interval
+	}
+	l.last = now
+	return Usage{CPU: now.ran - l.first.ran, Asleep: l.asleep}
+}
