@@ -1,0 +1,54 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+// Verdicts is a batch that the judge is working on.
+type Verdicts struct {
+	api.JudgeStart
+	ctx    context.Context
+	body   io.ReadCloser
+	frames *json.Decoder
+}
+
+// Judge submits a batch, waiting out a first-use build or a full queue. The caller
+// must close the result; doing so early, or cancelling ctx, withdraws what is left.
+func (c *Client) Judge(ctx context.Context, batch api.JudgeRequest) (*Verdicts, error) {
+	response, err := c.send(ctx, request{ //nolint:bodyclose // Close closes it
+		method: http.MethodPost, path: "/v1/judge", json: batch, waitFor: []api.Reason{api.ReasonPreparing, api.ReasonBusy},
+	})
+	if err != nil {
+		return nil, err
+	}
+	v := &Verdicts{ctx: ctx, body: response.Body, frames: json.NewDecoder(response.Body)}
+	first := api.JudgeFrame{Start: &v.JudgeStart}
+	if err := v.frames.Decode(&first); err != nil {
+		return nil, errors.Join(brokenStream(ctx, err), v.Close())
+	}
+	return v, nil
+}
+
+// Next returns the next verdict to be reached, or io.EOF after the last.
+func (v *Verdicts) Next() (api.Verdict, error) {
+	for {
+		var frame api.JudgeFrame
+		switch err := v.frames.Decode(&frame); {
+		case err != nil:
+			return api.Verdict{}, brokenStream(v.ctx, err)
+		case frame.Verdict != nil:
+			return *frame.Verdict, nil
+		case frame.Done:
+			return api.Verdict{}, io.EOF
+		}
+	}
+}
+
+// Close ends the stream.
+func (v *Verdicts) Close() error { return v.body.Close() }

@@ -1,0 +1,185 @@
+// Package cli holds the commands that users run. They reach the product only
+// through the client package.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/version"
+)
+
+// Exit statuses, beyond a command's own. They follow timeout(1) and the shell.
+const (
+	exitFailure       = 1
+	exitTimedOut      = 124
+	exitMayflyFailure = 125 // of a verb that runs a command
+	exitCannotRun     = 126
+	exitNotFound      = 127
+	exitSignalBase    = 128
+)
+
+// runsCommand, as an annotation, marks a verb whose exit status is a command's.
+const runsCommand = "runs-command"
+
+// exitStatus ends the program with a status and no message.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// interrupted is the cause of a context that a signal ended.
+type interrupted struct{ signal os.Signal }
+
+func (interrupted) Error() string { return "interrupted" }
+
+// Platform is what only a machine that can host VMs provides.
+type Platform struct {
+	Commands []*cobra.Command
+	// StartDaemon starts the local daemon, and returns once it answers.
+	StartDaemon func(context.Context) error
+}
+
+type app struct {
+	Platform
+	status *statusLine
+}
+
+// Main runs the command line, and returns the exit status.
+func Main(platform Platform) int {
+	a := &app{Platform: platform, status: newStatusLine(os.Stderr)}
+	root := &cobra.Command{
+		Use:   "mayfly",
+		Short: "Run and score untrusted code in disposable microVMs",
+		Long: `Run and score untrusted code in disposable microVMs.
+
+Commands go to the server at MAYFLY_URL, with the key in MAYFLY_API_KEY. With
+neither set they go to the local daemon, which root starts on demand.`,
+		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(a.runCommand(), a.evalCommand(), a.sandboxCommand(), versionCommand())
+	root.AddCommand(platform.Commands...)
+	cmd, err := root.ExecuteC()
+	a.status.clear()
+	return report(cmd, err)
+}
+
+func report(cmd *cobra.Command, err error) int {
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if cause, ok := errors.AsType[interrupted](err); ok {
+		return dieOf(cause.signal)
+	}
+	fmt.Fprintln(os.Stderr, "mayfly:", printable(err.Error()+remedy(err)))
+	if cmd.Annotations[runsCommand] != "" {
+		return exitMayflyFailure
+	}
+	return exitFailure
+}
+
+// remedy adds what only the command line knows.
+func remedy(err error) string {
+	switch {
+	case api.ReasonOf(err) == api.ReasonUnauthorized:
+		return " (set MAYFLY_API_KEY to it)"
+	case errors.Is(err, client.ErrConnect):
+		return "; check that `mayfly serve` is running, and that MAYFLY_URL points at it"
+	}
+	return ""
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+}
+
+// arguments checks that there are from least to most arguments, or any more if most is negative.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || (most >= 0 && len(args) > most) {
+			return usageError(cmd, errors.New("usage: "+cmd.UseLine()))
+		}
+		return nil
+	}
+}
+
+// action is the body of a verb that talks to a server.
+type action func(ctx context.Context, c *client.Client, args []string) error
+
+// connected runs an action with a client, and a context that a signal cancels.
+func (a *app) connected(act action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		c, err := a.connect(ctx)
+		if err == nil {
+			err = act(ctx, c, args)
+		}
+		return withInterruption(ctx, err)
+	}
+}
+
+func withInterruption(ctx context.Context, err error) error {
+	if cause, ok := errors.AsType[interrupted](context.Cause(ctx)); ok && err != nil {
+		return cause
+	}
+	return err
+}
+
+// untilSignal returns a context that the first Ctrl-C or termination cancels, so
+// that there is time to clean up. A second ends the program.
+func untilSignal(parent context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	notifyUnlessIgnored(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		select {
+		case received := <-signals:
+			cancel(interrupted{received})
+		case <-ctx.Done():
+		}
+		signal.Stop(signals)
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+// notifyUnlessIgnored respects nohup.
+func notifyUnlessIgnored(to chan<- os.Signal, signals ...os.Signal) {
+	for _, s := range signals {
+		if s != syscall.SIGHUP || !signal.Ignored(s) {
+			signal.Notify(to, s)
+		}
+	}
+}
+
+func (a *app) connect(ctx context.Context) (*client.Client, error) {
+	c, err := client.FromEnv()
+	if err != nil {
+		return nil, fmt.Errorf("MAYFLY_URL: %w", err)
+	}
+	c.OnWait = a.status.show
+	if c.Local() && c.Health(ctx) != nil {
+		return c, a.StartDaemon(ctx)
+	}
+	return c, nil
+}
+
+func versionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version", Short: "Print Mayfly's version", Args: arguments(0, 0)}
+	format := addFormat(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return format.print(map[string]string{"version": version.Version}, func(t *table) { t.row("mayfly " + version.Version) })
+	}
+	return cmd
+}

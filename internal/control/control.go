@@ -1,0 +1,96 @@
+//go:build linux
+
+// Package control owns sandboxes as records: it checks requests, moves records
+// through their states, and has a host make them real. The database is the
+// truth, and intent is written to it before anything is done.
+package control
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/secret"
+	"github.com/mayfly-vm/mayfly/internal/store"
+	"github.com/mayfly-vm/mayfly/internal/version"
+)
+
+// Host is all that control knows of a machine. See host.Host for the contracts.
+type Host interface {
+	Images() []api.RootfsEntry
+	Status() host.Status
+	Prepare(ctx context.Context, template host.Template, wait time.Duration) error
+	Slowdown(ctx context.Context, wait time.Duration) (float64, error)
+
+	Start(ctx context.Context, ref host.Ref, spec host.Spec) error
+	Stop(ctx context.Context, ref host.Ref) error
+	Sandboxes() []host.Ref
+	Deaths() <-chan host.Death
+
+	Call(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams) (protocol.Reply, error)
+	CallTimed(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams, limit time.Duration) (protocol.Reply, host.Spent, error)
+}
+
+// Control manages the sandboxes of one database.
+type Control struct {
+	store   *store.Store
+	host    Host
+	secrets *secret.Box
+	log     *slog.Logger
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start makes records and VMs agree, and keeps them so until Close.
+func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.Box, log *slog.Logger) (*Control, error) {
+	c := &Control{store: db, host: machine, secrets: secrets, log: log}
+	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
+	c.workers.Go(func() { c.recordDeaths(ctx) })
+	if err := c.reconcile(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close stops following the host. Sandboxes are left as they are.
+func (c *Control) Close() {
+	c.stop()
+	c.workers.Wait()
+}
+
+// Authenticate returns the owner of an API key.
+func (c *Control) Authenticate(ctx context.Context, key string) (string, error) {
+	owner, err := c.store.OwnerOfKey(ctx, key)
+	if errors.Is(err, store.ErrNotFound) {
+		return "", &api.Error{
+			Reason: api.ReasonUnauthorized, Fields: map[string]any{"auth": "invalid api key"},
+			Message: "invalid api key; send the one in admin.key, in the server's data directory, as " + api.KeyHeader,
+		}
+	}
+	return owner, err
+}
+
+// Whoami describes an owner.
+func (c *Control) Whoami(ctx context.Context, owner string) (api.Whoami, error) {
+	stats, err := c.store.Stats(ctx, owner)
+	return api.Whoami{UserID: owner, Stats: stats}, err
+}
+
+// Ready says why a sandbox cannot be created yet, if it cannot.
+func (c *Control) Ready(ctx context.Context) error { return c.host.Prepare(ctx, DefaultTemplate(), 0) }
+
+// System describes the server.
+func (c *Control) System() api.SystemInfo {
+	status := c.host.Status()
+	return api.SystemInfo{
+		Version: version.Version, VMM: status.VMM, Emulated: status.Emulated,
+		Sandboxes: status.Sandboxes, Pooled: status.Pooled, Warming: status.Warming,
+	}
+}

@@ -1,0 +1,155 @@
+//go:build linux
+
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/dirs"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/server"
+)
+
+const (
+	// shutdownGrace lets short requests finish. Longer ones are then cancelled,
+	// and have as long again to say so.
+	shutdownGrace  = 2 * time.Second
+	headerTimeout  = 30 * time.Second
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 1 << 20
+)
+
+type listeners struct {
+	socket string
+	all    []net.Listener
+}
+
+// listen opens the local socket, and address unless it is empty. The caller holds
+// the data directory's lock, so a socket that is there is stale.
+func listen(dataDir, address string) (*listeners, error) {
+	l := &listeners{socket: dirs.Socket(dataDir)}
+	_ = os.Remove(l.socket)
+	umask := unix.Umask(0o177) // whoever can open it is the admin
+	local, err := fsutil.ListenUnix(l.socket)
+	unix.Umask(umask)
+	if err != nil {
+		return nil, err
+	}
+	l.all = append(l.all, local)
+	if address != "" {
+		remote, err := net.Listen("tcp", address)
+		if err != nil {
+			l.close()
+			return nil, fmt.Errorf("%w; choose another --listen, such as 127.0.0.1:7781", err)
+		}
+		l.all = append(l.all, remote)
+	}
+	return l, nil
+}
+
+func (l *listeners) close() {
+	for _, listener := range l.all {
+		_ = listener.Close()
+	}
+	_ = os.Remove(l.socket)
+}
+
+// serve answers requests until ctx ends, and returns when no handler is running.
+func (l *listeners) serve(ctx context.Context, handler http.Handler, log *slog.Logger) (err error) {
+	requests, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancel(nil)
+	var handling sync.RWMutex // read-locked by each handler
+	s := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !handling.TryRLock() {
+				panic(http.ErrAbortHandler)
+			}
+			defer handling.RUnlock()
+			handler.ServeHTTP(w, r)
+		}),
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		BaseContext: func(net.Listener) context.Context { return requests },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			if _, local := conn.(*net.UnixConn); local {
+				return server.WithOwner(ctx, adminAccount)
+			}
+			return ctx
+		},
+	}
+	failed := make(chan error, len(l.all))
+	for _, listener := range l.all {
+		if address, ok := listener.Addr().(*net.TCPAddr); ok {
+			log.Info("listening", "url", "http://"+address.String())
+			if !address.IP.IsLoopback() {
+				log.Warn("keys and data cross the network unencrypted; put a TLS proxy in front")
+			}
+		}
+		go func() { failed <- s.Serve(listener) }()
+	}
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+
+	time.AfterFunc(shutdownGrace, func() { cancel(api.Errorf(api.ReasonInternal, "the server was stopped")) })
+	bounded, stop := context.WithTimeout(context.WithoutCancel(ctx), 2*shutdownGrace)
+	defer stop()
+	if s.Shutdown(bounded) != nil {
+		_ = s.Close()
+	}
+	handling.Lock() //nolint:staticcheck // for good
+	return err
+}
+
+var errIdle = errors.New("idle")
+
+// untilIdle returns a context that ends once next has had no request, and busy
+// has been false, for a whole period.
+func untilIdle(ctx context.Context, next http.Handler, period time.Duration, busy func() bool) (context.Context, http.Handler) {
+	var (
+		mu       sync.Mutex
+		inFlight int
+		last     = time.Now()
+	)
+	touch := func(change int) {
+		mu.Lock()
+		defer mu.Unlock()
+		inFlight, last = inFlight+change, time.Now()
+	}
+	idle := func() bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if inFlight > 0 || busy() {
+			last = time.Now()
+		}
+		return time.Since(last) >= period
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		defer cancel(errIdle)
+		for !idle() {
+			select {
+			case <-time.After(period / 10):
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		touch(1)
+		defer touch(-1)
+		next.ServeHTTP(w, r)
+	})
+}

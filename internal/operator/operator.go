@@ -1,0 +1,78 @@
+//go:build linux
+
+// Package operator holds the commands that run and examine a host, and wires the
+// daemon's parts together.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/internal/dirs"
+)
+
+// Names in the data directory.
+const (
+	lockFile     = "daemon.lock"
+	logFile      = "daemon.log"
+	databaseFile = "mayfly.db"
+	adminKeyFile = "admin.key"
+	secretFile   = "secret.key"
+)
+
+// Commands returns the operator's commands.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{serveCommand(), setupCommand(), doctorCommand(), stopCommand()}
+}
+
+// places are the two directories.
+type places struct{ data, cache string }
+
+func (p *places) addDataFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&p.data, "data-dir", dirs.Data(), "`directory` for the database, keys and disks ($MAYFLY_DATA_DIR)")
+}
+
+func (p *places) addCacheFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&p.cache, "cache-dir", dirs.Cache(), "`directory` for built images; it may be shared and deleted ($MAYFLY_CACHE_DIR)")
+}
+
+// resolve makes the paths absolute: the daemon's threads change directory.
+func (p *places) resolve() (err error) {
+	for _, path := range []*string{&p.data, &p.cache} {
+		if *path, err = filepath.Abs(*path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+}
+
+func requireRoot() error {
+	if os.Geteuid() != 0 {
+		return errors.New("hosting VMs needs root, to jail them; run this with sudo")
+	}
+	return nil
+}
+
+// findAgent returns the path of mayfly-guest, which is installed beside mayfly.
+func findAgent() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(filepath.Dir(self), "mayfly-guest")
+	if _, err := os.Stat(path); err != nil {
+		return "", fmt.Errorf("%s is missing; `make build` makes it, and it must stay beside mayfly", path)
+	}
+	return path, nil
+}

@@ -1,0 +1,19 @@
+//go:build !linux
+
+// Package operator holds the commands that run and examine a host, which must be Linux.
+package operator
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+)
+
+// Commands returns none: this platform is only a client.
+func Commands() []*cobra.Command { return nil }
+
+// StartDaemon says why it cannot.
+func StartDaemon(context.Context) error {
+	return errors.New("only Linux can host VMs; set MAYFLY_URL and MAYFLY_API_KEY to use a server")
+}

@@ -1,0 +1,175 @@
+//go:build linux
+
+package operator
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/internal/control"
+	"github.com/mayfly-vm/mayfly/internal/dirs"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/judge"
+	"github.com/mayfly-vm/mayfly/internal/secret"
+	"github.com/mayfly-vm/mayfly/internal/server"
+	"github.com/mayfly-vm/mayfly/internal/store"
+	"github.com/mayfly-vm/mayfly/internal/version"
+)
+
+const (
+	// adminAccount owns everything until there are other accounts.
+	adminAccount = "admin"
+	minKeyLength = 20
+)
+
+// defaultCapacity suits a machine that is mostly Mayfly's.
+var defaultCapacity = host.Capacity{HeadroomMiB: 512, Overcommit: 10, MinFreeDiskMiB: 1024}
+
+type serveOptions struct {
+	places
+	listen, vmm      string
+	poolMin, poolMax int
+	capacity         host.Capacity
+	idleExit         time.Duration
+}
+
+func serveCommand() *cobra.Command {
+	var o serveOptions
+	cmd := &cobra.Command{
+		Use: "serve", Short: "Run the server", Args: cobra.NoArgs,
+		Long: `Run the server. Its first start writes the API key to admin.key in the data
+directory. Sandboxes keep running when it stops, and the next start adopts them.`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			return o.serve(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+		},
+	}
+	o.addDataFlag(cmd)
+	o.addCacheFlag(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&o.listen, "listen", dirs.DefaultListen, "`address` for plain HTTP; empty for the local socket alone")
+	flags.StringVar(&o.vmm, "vmm", "auto", "virtual machine monitor: auto or qemu")
+	flags.IntVar(&o.poolMin, "pool-min", 2, "warm VMs to keep for the default image and shape")
+	flags.IntVar(&o.poolMax, "pool-max", 16, "most warm VMs in all; 0 turns the pool off")
+	flags.IntVar(&o.capacity.MaxSandboxes, "max-sandboxes", 0, "most sandboxes at once (default: as many as fit)")
+	flags.IntVar(&o.capacity.HeadroomMiB, "memory-headroom-mib", defaultCapacity.HeadroomMiB, "memory to keep from the VMs")
+	flags.Float64Var(&o.capacity.Overcommit, "overcommit", defaultCapacity.Overcommit, "how many times the host's memory the shapes may add up to")
+	flags.IntVar(&o.capacity.MinFreeDiskMiB, "min-free-disk-mib", defaultCapacity.MinFreeDiskMiB, "refuse new sandboxes below this much free disk")
+	flags.DurationVar(&o.idleExit, "idle-exit", 0, "exit after this long with no request and no sandbox (default: never)")
+	flags.Func("dns-upstream", "", func(string) error { return errors.New("sandboxes have no network in this version; leave it out") })
+	_ = flags.MarkHidden("dns-upstream") // it was just defined
+	return cmd
+}
+
+func (o *serveOptions) check() error {
+	if min(o.poolMin, o.poolMax, o.capacity.MaxSandboxes, o.capacity.HeadroomMiB, o.capacity.MinFreeDiskMiB) < 0 || o.idleExit < 0 {
+		return errors.New("counts, sizes and durations cannot be negative; see `mayfly serve --help`")
+	}
+	if !(o.capacity.Overcommit > 0 && o.capacity.Overcommit <= 1000) {
+		return errors.New("--overcommit must be above 0, and at most 1000")
+	}
+	if o.data == "" || o.cache == "" {
+		return errors.New("--data-dir and --cache-dir cannot be empty")
+	}
+	if err := o.resolve(); err != nil {
+		return err
+	}
+	return preflight(o.places)
+}
+
+func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) {
+	monitor, err := chooseDriver(o.vmm)
+	if err != nil {
+		return err
+	}
+	if err := o.check(); err != nil {
+		return err
+	}
+	lock, err := lockDataDir(o.data)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	listeners, err := listen(o.data, o.listen)
+	if err != nil {
+		return err
+	}
+	defer listeners.close()
+	log.Info("mayfly "+version.Version+" runs VMs on "+monitor.why, "data", o.data, "cache", o.cache)
+
+	db, err := openStore(ctx, o.data)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	secrets, err := secret.Load(filepath.Join(o.data, secretFile))
+	if err != nil {
+		return err
+	}
+	machine, err := o.openHost(ctx, monitor, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, machine.Close()) }()
+	sandboxes, err := control.Start(ctx, db, machine, secrets, log)
+	if err != nil {
+		return err
+	}
+	defer sandboxes.Close()
+
+	handler := server.New(sandboxes, judge.New(sandboxes), log)
+	if o.idleExit > 0 {
+		ctx, handler = untilIdle(ctx, handler, o.idleExit, func() bool { return machine.Status().Sandboxes > 0 })
+	}
+	err = listeners.serve(ctx, handler, log)
+	log.Info("stopping", "reason", context.Cause(ctx), "sandboxes_left_running", machine.Status().Sandboxes)
+	return err
+}
+
+func (o *serveOptions) openHost(ctx context.Context, monitor choice, log *slog.Logger) (*host.Host, error) {
+	path, err := findAgent()
+	if err != nil {
+		return nil, err
+	}
+	agent, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return host.Open(ctx, host.Config{
+		DataDir: o.data, CacheDir: o.cache, Agent: agent, Driver: monitor.driver, Install: monitor.install,
+		Default: control.DefaultTemplate(), PoolMin: o.poolMin, PoolMax: o.poolMax, Capacity: o.capacity, Log: log,
+	})
+}
+
+// openStore opens the database, and makes admin.key the admin's key. Deleting
+// that file therefore replaces the key at the next start.
+func openStore(ctx context.Context, dataDir string) (*store.Store, error) {
+	path := filepath.Join(dataDir, adminKeyFile)
+	text, err := fsutil.ReadOrCreate(path, func() []byte { return []byte("mf_" + strings.ToLower(rand.Text()+rand.Text()) + "\n") })
+	if err != nil {
+		return nil, err
+	}
+	key := strings.TrimSpace(string(text))
+	if len(key) < minKeyLength {
+		return nil, fmt.Errorf("the key in %s has fewer than %d characters; delete the file to get a new one", path, minKeyLength)
+	}
+	db, err := store.Open(ctx, filepath.Join(dataDir, databaseFile))
+	if err != nil {
+		return nil, err
+	}
+	if err := db.SetKey(ctx, adminAccount, adminKeyFile, key); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}

@@ -1,0 +1,64 @@
+//go:build linux
+
+package server
+
+import (
+	"encoding/base64"
+	"unicode/utf8"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+const truncationNotice = "\n[mayfly: output cut at 1 MiB; stream the command to get all of it]\n"
+
+// wholeRunes returns how much of p is left without a character that is incomplete.
+func wholeRunes(p []byte) int {
+	for i := len(p) - 1; i >= 0 && i > len(p)-utf8.UTFMax; i-- {
+		if utf8.RuneStart(p[i]) {
+			if !utf8.FullRune(p[i:]) {
+				return i
+			}
+			break
+		}
+	}
+	return len(p)
+}
+
+// encodeCapped words a buffered command's output.
+func encodeCapped(output []byte, encoding string) string {
+	kept := output[:min(len(output), api.MaxOutputBytes)]
+	switch {
+	case encoding == api.EncodingBase64:
+		return base64.StdEncoding.EncodeToString(kept)
+	case len(kept) < len(output):
+		return string(kept[:wholeRunes(kept)]) + truncationNotice
+	}
+	return string(kept)
+}
+
+// chunkEncoder words a stream's output piece by piece, and never splits a character.
+type chunkEncoder struct {
+	encoding string
+	emit     func(string) error
+	partial  []byte
+}
+
+func (e *chunkEncoder) Write(p []byte) (int, error) {
+	if e.encoding == api.EncodingBase64 {
+		return len(p), e.emit(base64.StdEncoding.EncodeToString(p))
+	}
+	e.partial = append(e.partial, p...)
+	return len(p), e.send(wholeRunes(e.partial))
+}
+
+// finish sends the start of a character that was never completed.
+func (e *chunkEncoder) finish() error { return e.send(len(e.partial)) }
+
+func (e *chunkEncoder) send(n int) error {
+	if n == 0 {
+		return nil
+	}
+	text := string(e.partial[:n])
+	e.partial = append(e.partial[:0], e.partial[n:]...)
+	return e.emit(text)
+}

@@ -1,0 +1,175 @@
+//go:build linux
+
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+// Content types.
+const (
+	typeJSON   = "application/json"
+	typeNDJSON = "application/x-ndjson"
+	typeBytes  = "application/octet-stream"
+	typeTar    = "application/x-tar"
+)
+
+const heartbeatEvery = 5 * time.Second
+
+// exchange is a request whose body or answer is streamed.
+type exchange struct {
+	ctx   context.Context
+	owner string
+	r     *http.Request
+	w     http.ResponseWriter
+	begun bool // the status has been sent
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) error {
+	w.Header().Set("Content-Type", typeJSON)
+	w.WriteHeader(status)
+	return newEncoder(w).Encode(body)
+}
+
+func newEncoder(w io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder
+}
+
+// answer sends data in an envelope, unless err is set.
+func answer[T any](x *exchange, data T, err error) error {
+	if err != nil {
+		return err
+	}
+	x.begun = true
+	return writeJSON(x.w, http.StatusOK, success(data))
+}
+
+func (x *exchange) begin(contentType string) {
+	x.begun = true
+	x.w.Header().Set("Content-Type", contentType)
+	x.w.WriteHeader(http.StatusOK)
+}
+
+// body returns the request's body, which may pause for patience, or for ever if
+// that is zero. The answer may be sent before it has all been read.
+func (x *exchange) body(patience time.Duration) io.Reader {
+	controller := http.NewResponseController(x.w)
+	_ = controller.EnableFullDuplex()
+	return &bodyReader{body: x.r.Body, controller: controller, patience: patience, ctx: x.ctx}
+}
+
+type bodyReader struct {
+	ctx        context.Context
+	body       io.Reader
+	controller *http.ResponseController
+	patience   time.Duration
+	read       int64
+}
+
+var errUploadTooLarge = api.Errorf(api.ReasonTooLarge, "the upload is over the limit of %d bytes, which is the largest disk", api.MaxUploadBytes)
+
+func (b *bodyReader) Read(p []byte) (int, error) {
+	if b.patience > 0 {
+		// A timer, so that the connection is not touched once the handler has returned.
+		stalled := time.AfterFunc(b.patience, func() {
+			if b.ctx.Err() == nil {
+				_ = b.controller.SetReadDeadline(time.Now())
+			}
+		})
+		defer stalled.Stop()
+	}
+	n, err := b.body.Read(p)
+	switch b.read += int64(n); {
+	case b.patience > 0 && b.read > api.MaxUploadBytes:
+		return 0, errUploadTooLarge
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return n, api.Errorf(api.ReasonRequestTimeout, "no more of the body arrived for %v", b.patience)
+	case err != nil && !errors.Is(err, io.EOF):
+		return n, api.Errorf(api.ReasonInvalid, "the body was cut short: %v", err)
+	}
+	return n, err
+}
+
+// lines sends NDJSON, with heartbeats. Any goroutine may send.
+type lines struct {
+	mu      sync.Mutex
+	encoder *json.Encoder
+	flush   func() error
+	closed  bool
+	timer   *time.Timer
+}
+
+// beginLines starts an NDJSON answer. The caller must close it.
+func (x *exchange) beginLines() *lines {
+	x.w.Header().Set("Cache-Control", "no-store")
+	x.w.Header().Set("X-Accel-Buffering", "no") // for nginx
+	x.begin(typeNDJSON)
+	l := &lines{encoder: newEncoder(x.w), flush: http.NewResponseController(x.w).Flush}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_ = l.flush()
+	l.timer = time.AfterFunc(heartbeatEvery, func() { _ = l.send(map[string]bool{"hb": true}) })
+	return l
+}
+
+func (l *lines) send(frame any) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.write(frame)
+}
+
+func (l *lines) write(frame any) error {
+	if l.closed {
+		return io.ErrClosedPipe
+	}
+	l.timer.Reset(heartbeatEvery)
+	if err := l.encoder.Encode(frame); err != nil {
+		return err
+	}
+	return l.flush()
+}
+
+// close sends the last frames. No heartbeat follows them.
+func (l *lines) close(last ...any) (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, frame := range last {
+		err = errors.Join(err, l.write(frame))
+	}
+	l.closed = true
+	l.timer.Stop()
+	return err
+}
+
+// described returns the OpenAPI description of a body that holds T.
+func described[T any](s *server) *huma.MediaType {
+	return &huma.MediaType{Schema: s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")}
+}
+
+// binary returns the OpenAPI description of a body of raw bytes.
+func binary(contentType string) map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{contentType: {Schema: &huma.Schema{Type: "string", Format: "binary"}}}
+}
+
+func withBody(op huma.Operation, contentType string) huma.Operation {
+	op.RequestBody = &huma.RequestBody{Content: binary(contentType)}
+	return op
+}
+
+func jsonOf[T any](s *server) map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{typeJSON: described[api.Envelope[T]](s)}
+}

@@ -1,0 +1,57 @@
+//go:build linux
+
+package server
+
+import (
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+// maxPrepareWait keeps a request inside the 60 s that CreateOS's clients allow.
+const maxPrepareWait = 45 * time.Second
+
+// The parameter types are exported because huma fills only exported embedded fields.
+
+// InSandbox is the path of a route under one sandbox.
+type InSandbox struct {
+	ID string `path:"id" doc:"The sandbox's id"`
+}
+
+// Paging selects a page of a list.
+type Paging struct {
+	Limit  int `query:"limit" minimum:"0" doc:"Items in a page; a larger value than the route's maximum is lowered to it"`
+	Offset int `query:"offset" minimum:"0"`
+}
+
+func (p Paging) clamp(fallback, maximum int) Paging {
+	if p.Limit == 0 {
+		p.Limit = fallback
+	}
+	p.Limit = min(p.Limit, maximum)
+	return p
+}
+
+func pageOf[T any](p Paging, items []T, total int) api.Page[T] {
+	if items == nil {
+		items = []T{} // a client throws on null
+	}
+	return api.Page[T]{Data: items, Pagination: api.Pagination{Total: total, Limit: p.Limit, Offset: p.Offset, Count: len(items)}}
+}
+
+// Patience is how long a request will wait for an image or a snapshot to be built.
+type Patience struct {
+	Prefer string `header:"Prefer" doc:"wait=N: answer 503 with the progress after N seconds of a first-use build, instead of 45"`
+}
+
+var preferWait = regexp.MustCompile(`\bwait=(\d{1,6})\b`)
+
+func (p Patience) wait() time.Duration {
+	if match := preferWait.FindStringSubmatch(p.Prefer); match != nil {
+		seconds, _ := strconv.Atoi(match[1])
+		return min(time.Duration(seconds)*time.Second, maxPrepareWait)
+	}
+	return maxPrepareWait
+}

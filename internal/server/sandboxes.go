@@ -1,0 +1,97 @@
+//go:build linux
+
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"reflect"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/control"
+)
+
+func (s *server) sandboxRoutes() {
+	route(s, operation("create-sandbox", http.MethodPost, "/v1/sandboxes", "Create a sandbox that is ready for commands"), s.create)
+	route(s, operation("list-sandboxes", http.MethodGet, "/v1/sandboxes", "List sandboxes, newest first, ended ones included"), s.list)
+	route(s, operation("get-sandbox", http.MethodGet, sandboxPath, "Describe a sandbox"),
+		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
+			return s.control.Get(ctx, owner, in.ID)
+		})
+	route(s, operation("destroy-sandbox", http.MethodDelete, sandboxPath, "Destroy a sandbox; its record stays readable"),
+		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
+			return s.control.Destroy(ctx, owner, in.ID)
+		})
+}
+
+// Unsupported lists the fields of CreateOS's create that this version lacks.
+// Fields that neither knows are ignored, as CreateOS ignores them.
+type Unsupported struct {
+	SnapshotID     any `json:"snapshot_id,omitempty" hidden:"true"`
+	Ingress        any `json:"ingress_enabled,omitempty" hidden:"true"`
+	SSHKeys        any `json:"ssh_pubkeys,omitempty" hidden:"true"`
+	Networks       any `json:"networks,omitempty" hidden:"true"`
+	Disks          any `json:"disks,omitempty" hidden:"true"`
+	AutoPause      any `json:"auto_pause_after_seconds,omitempty" hidden:"true"`
+	Timeout        any `json:"timeout_minutes,omitempty" hidden:"true"`
+	Sigterm        any `json:"sigterm_before_expiry,omitempty" hidden:"true"`
+	HostID         any `json:"host_id,omitempty" hidden:"true"`
+	NodeSelector   any `json:"node_selector,omitempty" hidden:"true"`
+	BandwidthQuota any `json:"bandwidth_quota_bytes,omitempty" hidden:"true"`
+}
+
+// refuse fails if a field asks for anything. Clients send empty values unasked.
+func (u Unsupported) refuse() error {
+	for field, holder := range reflect.ValueOf(u).Fields() {
+		value := holder.Elem()
+		if kind := value.Kind(); kind == reflect.Invalid || value.IsZero() || ((kind == reflect.Slice || kind == reflect.Map) && value.Len() == 0) {
+			continue
+		}
+		name := field.Tag.Get("json")
+		return api.Errorf(api.ReasonInvalid, "this version of Mayfly does not support %s; leave it out", name[:len(name)-len(",omitempty")])
+	}
+	return nil
+}
+
+// CreateBody is the body of a create.
+type CreateBody struct {
+	_ struct{} `additionalProperties:"true"`
+	api.CreateRequest
+	Unsupported
+}
+
+type createInput struct {
+	Patience
+	Body *CreateBody
+}
+
+func (s *server) create(ctx context.Context, owner string, in *createInput) (api.Sandbox, error) {
+	if in.Body == nil {
+		in.Body = new(CreateBody)
+	}
+	if err := in.Body.refuse(); err != nil {
+		return api.Sandbox{}, err
+	}
+	return s.control.Create(ctx, owner, in.Body.CreateRequest, in.wait())
+}
+
+type listInput struct {
+	Paging
+	Status []string `query:"status" doc:"One status, or several with commas"`
+	Name   string   `query:"name"`
+	Labels string   `query:"labels" doc:"A JSON object; every pair must match"`
+}
+
+func (s *server) list(ctx context.Context, owner string, in *listInput) (api.Page[api.Sandbox], error) {
+	paging := in.clamp(api.DefaultPageSize, api.MaxPageSize)
+	filter := control.Filter{Name: in.Name, Limit: paging.Limit, Offset: paging.Offset}
+	for _, status := range in.Status {
+		filter.Statuses = append(filter.Statuses, api.Status(status))
+	}
+	if in.Labels != "" && json.Unmarshal([]byte(in.Labels), &filter.Labels) != nil {
+		return api.Page[api.Sandbox]{}, api.Errorf(api.ReasonInvalid, `labels must be a JSON object of strings, such as {"team":"a"}`)
+	}
+	page, total, err := s.control.List(ctx, owner, filter)
+	return pageOf(paging, page, total), err
+}
