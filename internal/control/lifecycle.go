@@ -72,7 +72,10 @@ func (c *Control) start(ctx context.Context, sb *store.Sandbox, spec host.Spec) 
 	if err := c.add(ctx, sb); err != nil {
 		return nil, err
 	}
-	spec.Hostname = sb.Name
+	// A program that is being judged gets the snapshot's name, the same every time.
+	if sb.Kind == store.KindUser {
+		spec.Hostname = sb.Name
+	}
 	if err := c.host.Start(ctx, refOf(sb), spec); err != nil {
 		c.abandon(ctx, sb, err)
 		return nil, err

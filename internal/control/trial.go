@@ -53,6 +53,7 @@ func (c *Control) PrepareBench(ctx context.Context, runner Runner, wait time.Dur
 
 // Trial is one use of a runner, in a sandbox of its own.
 type Trial struct {
+	// Stdin is not closed afterwards.
 	Stdin []byte
 	// Stdout gets at most MaxOutput bytes. An error from it ends the trial.
 	Stdout    io.Writer
@@ -84,7 +85,7 @@ func (c *Control) RunTrial(ctx context.Context, owner string, bench *Bench, tria
 	}()
 	// The wall-clock limit is only a backstop against a VM that gets no CPU at all.
 	request := protocol.Request{Op: protocol.OpExec, Exec: &protocol.Exec{
-		Held: true, HasStdin: true, MaxOutput: trial.MaxOutput, TimeoutMS: api.MaxExecTimeout.Milliseconds(),
+		Held: true, HasStdin: true, KeepStdin: true, MaxOutput: trial.MaxOutput, TimeoutMS: api.MaxExecTimeout.Milliseconds(),
 	}}
 	streams := protocol.Streams{
 		In: bytes.NewReader(trial.Stdin), Out: trial.Stdout, Stderr: io.Discard, MaxOut: trial.MaxOutput, Budget: api.MaxExecTimeout,

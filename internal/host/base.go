@@ -27,10 +27,15 @@ const (
 
 var kernelArgs = strings.Join([]string{
 	"quiet", "panic=-1", "pci=off", "audit=0", "cryptomgr.notests",
+	"deferred_probe_timeout=0",
 	// No periodic work: a host may have hundreds of idle guests.
 	"nowatchdog", "sysctl.vm.stat_interval=120", "sysctl.vm.compaction_proactiveness=0",
 	// Each page that a guest touches stops being shared with its snapshot.
 	"transparent_hugepage=madvise", "init_on_alloc=0",
+	// The boundary is the VM, so bookkeeping inside it buys nothing, and a restored
+	// guest pays for every path that it takes for the first time.
+	"psi=0", "lsm=landlock", "hardened_usercopy=off", "randomize_kstack_offset=off", "preempt=none", "cgroup.memory=nosocket",
+	"GODEBUG=asyncpreemptoff=1", // for the agent: the kernel passes it on
 }, " ")
 
 // buildBase opens a template's snapshot, first making whatever is missing.
@@ -150,14 +155,17 @@ func prime(ctx context.Context, v *vm, spec Template) error {
 		if _, err := v.agent.Call(ctx, request, protocol.Streams{Budget: bootTimeout}); err != nil {
 			return err
 		}
-	} else {
-		select {
-		case <-time.After(settleTime):
-		case <-ctx.Done():
-		}
 	}
-	_, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpSettle}, protocol.Streams{})
-	return err
+	if _, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpSettle}, protocol.Streams{}); err != nil {
+		return err
+	}
+	v.agent.Leave()
+	select {
+	case <-time.After(settleTime):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // rehearse runs a command for what it leaves in caches. An image need not have it.

@@ -6,23 +6,24 @@ import (
 	"bytes"
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
 //go:embed slowdown.py
 var slowdownScript string
 
-const (
-	maxCalibrationWait = 10 * time.Minute
-	nativeRuns         = 5
-)
+const maxCalibrationWait = 10 * time.Minute
 
 // calibration is the one shared measurement of the slowdown.
 type calibration struct {
@@ -98,35 +99,73 @@ func (h *Host) measureSlowdown(ctx context.Context, t *template, b *base) (float
 	if err != nil {
 		return 0, err
 	}
+	// Both sides run over the same stretch of time: on a shared machine, the speed
+	// of a core changes from one second to the next.
 	marks := &lineMarks{meter: meter}
-	if _, err := v.run(ctx, marks, "python3", "-S", "-c", slowdownScript); err != nil || len(marks.cpu) != 2 {
-		return 0, fmt.Errorf("measure Python in a guest: got %d of 2 marks: %w", len(marks.cpu), err)
-	}
-	native := make([]float64, nativeRuns)
-	for i := range native {
-		out, err := b.tools.RunPython(ctx, slowdownScript)
-		if err == nil {
-			_, err = fmt.Sscanf(out, "0\n%g", &native[i])
-		}
+	guestDone := make(chan error, 1)
+	go func() {
+		_, err := v.run(ctx, marks, "python3", "-S", "-c", slowdownScript)
+		guestDone <- err
+	}()
+	var native []float64
+	for len(guestDone) == 0 || len(native) == 0 {
+		rounds, err := nativeRounds(ctx, b.tools)
 		if err != nil {
 			return 0, fmt.Errorf("measure Python on the host: %w", err)
 		}
+		native = append(native, rounds...)
 	}
-	slices.Sort(native)
-	factor := (marks.cpu[1] - marks.cpu[0]).Seconds() / native[nativeRuns/2]
-	return max(1, math.Round(factor*10)/10), nil
+	if err := <-guestDone; err != nil {
+		return 0, fmt.Errorf("measure Python in a guest: %w", err)
+	}
+	guest := intervals(marks.seconds)
+	if len(guest) == 0 {
+		return 0, errors.New("measure Python in a guest: it did not run")
+	}
+	return max(1, math.Round(median(guest)/median(native)*10)/10), nil
+}
+
+func nativeRounds(ctx context.Context, tools *image.Tools) ([]float64, error) {
+	out, err := tools.RunPython(ctx, slowdownScript)
+	if err != nil {
+		return nil, err
+	}
+	var marks []float64
+	for field := range strings.FieldsSeq(out) {
+		seconds, err := strconv.ParseFloat(field, 64)
+		if err != nil {
+			return nil, err
+		}
+		marks = append(marks, seconds)
+	}
+	if len(marks) < 2 {
+		return nil, fmt.Errorf("it printed %q", out)
+	}
+	return intervals(marks), nil
+}
+
+func intervals(marks []float64) (between []float64) {
+	for i := 1; i < len(marks); i++ {
+		between = append(between, marks[i]-marks[i-1])
+	}
+	return between
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return values[len(values)/2]
 }
 
 // lineMarks notes a VM's CPU time as each line of output arrives.
 type lineMarks struct {
-	meter *vmm.Meter
-	cpu   []time.Duration
+	meter   *vmm.Meter
+	seconds []float64
 }
 
 func (m *lineMarks) Write(p []byte) (int, error) {
 	usage, err := m.meter.Sample()
 	for range bytes.Count(p, []byte("\n")) {
-		m.cpu = append(m.cpu, usage.CPU)
+		m.seconds = append(m.seconds, usage.CPU.Seconds())
 	}
 	return len(p), err
 }

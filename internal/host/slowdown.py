@@ -1,7 +1,7 @@
 """A fixed piece of typical Python, timed in a guest and on the host.
 
-It prints a line before the work, and its own CPU time after. Only built-in
-modules may be imported.
+It prints a line before the first round and after each, holding the CPU time so far.
+Only built-in modules may be imported.
 """
 
 import time
@@ -25,7 +25,7 @@ def work(size: int) -> int:
 
 
 work(300)  # so that an emulator has translated the interpreter
-print(0, flush=True)
-began = time.process_time()
-work(12000)
-print(time.process_time() - began, flush=True)
+for _ in range(8):
+    print(time.process_time(), flush=True)
+    work(2500)
+print(time.process_time(), flush=True)

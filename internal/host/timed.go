@@ -11,7 +11,7 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
-const sampleEvery = 20 * time.Millisecond
+const sampleEvery = 50 * time.Millisecond
 
 var errTimeSpent = errors.New("time limit spent")
 

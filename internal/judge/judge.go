@@ -72,7 +72,11 @@ func (j *Judge) Accept(ctx context.Context, owner string, request api.JudgeReque
 	if err := check(request); err != nil {
 		return nil, err
 	}
-	runner := control.Runner{Rootfs: request.Rootfs, Argv: []string{"python3", "-c", runnerScript}, User: "65534:65534"}
+	mode := "plain"
+	if request.DisableOSCalls {
+		mode = "disable-os-calls"
+	}
+	runner := control.Runner{Rootfs: request.Rootfs, Argv: []string{"python3", "-c", runnerScript, mode}, User: "65534:65534"}
 	bench, err := j.control.PrepareBench(ctx, runner, wait)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,6 +17,7 @@ import (
 )
 
 const (
+	tokenSize      = 26 // as in runner.py
 	maxAttempts    = 3
 	maxReportBytes = 256 << 10
 	// A full host is waited out, because the judge's own VMs are what fills it.
@@ -46,13 +48,10 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
 }
 
 func (b *Batch) attempt(ctx context.Context, p api.Program) (api.Verdict, error) {
-	report := &reportReader{token: rand.Text()}
-	flag := 0
-	if b.request.DisableOSCalls {
-		flag = 1
-	}
+	report := &reportReader{token: rand.Text()[:tokenSize]}
+	source := p.Code + "\n" + p.Tests
 	result, err := b.judge.control.RunTrial(ctx, b.owner, b.bench, control.Trial{
-		Stdin:  fmt.Appendf(nil, "%s %d\n%s\n%s", report.token, flag, p.Code, p.Tests),
+		Stdin:  append(binary.BigEndian.AppendUint32([]byte(report.token), uint32(len(source))), source...),
 		Stdout: report, MaxOutput: maxReportBytes,
 		Limit: time.Duration(b.TimeLimitMS) * time.Millisecond,
 	})

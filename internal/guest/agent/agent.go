@@ -6,18 +6,17 @@ package agent
 
 import (
 	"fmt"
-	"runtime/debug"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
-// heapLimit is the heap size at which the agent collects garbage.
-const heapLimit = 20 << 20
-
 type agent struct {
 	reaper  *reaper
 	cgroups *cgroups
+	random  int // /dev/urandom, held because a command may delete it
 
 	mu       sync.Mutex
 	env      map[string]string // the sandbox's; replaced whole, never changed
@@ -28,12 +27,15 @@ type agent struct {
 
 // Run boots the guest and serves the host. It returns only on failure.
 func Run() error {
-	// With a percentage set, Go also collects every two minutes, which a host
-	// of idle guests would feel.
-	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(heapLimit)
 	if err := boot(); err != nil {
 		return fmt.Errorf("boot: %w", err)
+	}
+	if err := quietenRuntime(); err != nil {
+		return fmt.Errorf("tune the runtime: %w", err)
+	}
+	random, err := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open /dev/urandom: %w", err)
 	}
 	cgroups, err := newCgroups()
 	if err != nil {
@@ -43,7 +45,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("open the host's port: %w", err)
 	}
-	a := &agent{reaper: newReaper(), cgroups: cgroups, running: map[string]*process{}}
+	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, running: map[string]*process{}}
 	return protocol.Serve(port, map[protocol.Op]protocol.Handler{
 		protocol.OpClaim:    a.claim,
 		protocol.OpSettle:   settle,

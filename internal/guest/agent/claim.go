@@ -27,7 +27,7 @@ func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
 	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
 		return protocol.Reply{}, fmt.Errorf("set the clock: %w", err)
 	}
-	if err := reseed(claim.Entropy); err != nil {
+	if err := reseed(a.random, claim.Entropy); err != nil {
 		return protocol.Reply{}, fmt.Errorf("reseed: %w", err)
 	}
 	a.mu.Lock()
@@ -50,12 +50,7 @@ func settle(*protocol.Call) (protocol.Reply, error) {
 }
 
 // reseed mixes entropy into the kernel's pool and makes its generator use it now.
-func reseed(entropy []byte) error {
-	fd, err := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
+func reseed(fd int, entropy []byte) error {
 	var info struct {
 		bits, size int32
 		buf        [64]byte

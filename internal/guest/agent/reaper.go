@@ -48,7 +48,9 @@ func (r *reaper) reapOne() (more bool) {
 func (r *reaper) start(path string, argv []string, attr *syscall.ProcAttr) (int, <-chan unix.WaitStatus, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	pid, err := syscall.ForkExec(path, argv, attr)
+	var pid int
+	var err error
+	withNormalTimers(func() { pid, err = syscall.ForkExec(path, argv, attr) })
 	if err != nil {
 		return 0, nil, err
 	}

@@ -73,6 +73,17 @@ func (c *Client) Close() {
 	}
 }
 
+// Leave tells an idle agent that the session is over, and keeps the pipe open.
+// Done before a snapshot, that spares each copy from finding it out. Only Close
+// may follow.
+func (c *Client) Leave() {
+	c.lock <- struct{}{}
+	defer func() { <-c.lock }()
+	if c.session != nil {
+		_ = c.session.GoAway() // if it fails, the next hello does the same
+	}
+}
+
 // Streams are the parts of a call beyond its request and reply. All are optional.
 type Streams struct {
 	// In is sent after the request. If the agent replies early, a Read of it may

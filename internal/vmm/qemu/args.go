@@ -49,7 +49,7 @@ func machineArgs(spec vmm.Spec, memoryOptions string) []string {
 		// SeaBIOS, the default, keeps its ACPI tables at the top of memory, where
 		// QEMU then loads the initramfs. Some sizes of initramfs overwrite them.
 		"-bios", "qboot.rom",
-		"-accel", "tcg,tb-size=128", "-cpu", "max", "-smp", fmt.Sprint(spec.VCPUs),
+		"-accel", "tcg,tb-size=128", "-cpu", "max,la57=off", "-smp", fmt.Sprint(spec.VCPUs),
 		"-m", fmt.Sprint(spec.MemMiB),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,size=%dM,mem-path=%s,%s", spec.MemMiB, memoryPath, memoryOptions),
 		// QEMU stays when the guest ends, so that its last words can be read.
