@@ -1,0 +1,113 @@
+version: "2"
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, misspell, nilerr, nolintlint, revive, rowserrcheck, unconvert, unparam]
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # A loop whose condition does the work has no body.
+      - linters: [revive]
+        text: empty-block
+  settings:
+    # A request travels one way. Each layer lists the packages of ours that it may import.
+    depguard:
+      rules:
+        public:
+          list-mode: lax
+          files: ["${config-path}/api/**", "${config-path}/client/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/dirs
+            - github.com/mayfly-vm/mayfly/internal/fsutil
+        cli:
+          list-mode: lax
+          files: ["**/internal/cli/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/client
+            - github.com/mayfly-vm/mayfly/internal/eval
+            - github.com/mayfly-vm/mayfly/internal/tarball
+            - github.com/mayfly-vm/mayfly/internal/version
+        eval:
+          list-mode: lax
+          files: ["**/internal/eval/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/client
+        server:
+          list-mode: lax
+          files: ["**/internal/server/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/control
+            - github.com/mayfly-vm/mayfly/internal/judge
+            - github.com/mayfly-vm/mayfly/internal/version
+        judge:
+          list-mode: lax
+          files: ["**/internal/judge/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/control
+        control:
+          list-mode: lax
+          files: ["**/internal/control/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/store
+            - github.com/mayfly-vm/mayfly/internal/secret
+            - github.com/mayfly-vm/mayfly/internal/host
+            - github.com/mayfly-vm/mayfly/internal/guest/protocol
+            - github.com/mayfly-vm/mayfly/internal/version
+        store:
+          list-mode: lax
+          files: ["**/internal/store/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+        host:
+          list-mode: lax
+          files: ["**/internal/host/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/vmm$
+            - github.com/mayfly-vm/mayfly/internal/snapshot
+            - github.com/mayfly-vm/mayfly/internal/image
+            - github.com/mayfly-vm/mayfly/internal/guest/protocol
+            - github.com/mayfly-vm/mayfly/internal/cgroup
+            - github.com/mayfly-vm/mayfly/internal/fsutil
+        machine:
+          list-mode: lax
+          files: ["**/internal/vmm/**", "**/internal/snapshot/**", "**/internal/image/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/vmm$
+            - github.com/mayfly-vm/mayfly/internal/vmm/jail
+            - github.com/mayfly-vm/mayfly/internal/guest/protocol
+            - github.com/mayfly-vm/mayfly/internal/guest/kmod
+            - github.com/mayfly-vm/mayfly/internal/cgroup
+            - github.com/mayfly-vm/mayfly/internal/fsutil
+        guest:
+          list-mode: lax
+          files: ["**/internal/guest/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/guest/protocol
+            - github.com/mayfly-vm/mayfly/internal/guest/kmod
+            - github.com/mayfly-vm/mayfly/internal/tarball
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

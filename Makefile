@@ -1,0 +1,73 @@
+SHELL := /bin/bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: build run test test-full unit e2e lint bench clean host-packages test-packages
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+GOLANGCI_LINT := v2.13.2
+PYTHON_LINTERS := ruff==0.14.10 mypy==1.19.1
+
+TOOLS := $(CURDIR)/.tools
+GO_BUILD := go build -trimpath -buildvcs=false
+STAMP := -X github.com/mayfly-vm/mayfly/internal/version.Version=$(VERSION)
+
+# Jailing a VM needs root. Nothing else here runs as root.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+PASSED := $(foreach v,MAYFLY_DATA_DIR MAYFLY_CACHE_DIR MAYFLY_TEST_DATA http_proxy https_proxy no_proxy,$(if $($(v)),$(v)="$($(v))"))
+AS_ROOT := $(strip $(SUDO) $(if $(PASSED),env $(PASSED)))
+
+build:
+	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w $(STAMP)' -o bin/ ./cmd/mayfly
+	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 $(GO_BUILD) -ldflags '-s -w' -o bin/ ./cmd/mayfly-guest
+
+run: host-packages build
+	$(AS_ROOT) bin/mayfly run -- sh -c 'echo "Hello from $$(hostname), a microVM with its own Linux $$(uname -r)"' </dev/null
+	$(AS_ROOT) bin/mayfly eval examples/eval/samples.jsonl --problems examples/eval/problems.jsonl -k 1,3 --out bin/example_results.jsonl
+
+test: lint unit e2e
+
+test-full: export MAYFLY_TEST_FULL := 1
+test-full: test
+
+# The seed makes the property tests repeatable.
+unit: test-packages
+	RAPID_SEED=1 RAPID_NOFAILFILE=true go test -race -count=1 $$(go list ./... | grep -v /test/e2e)
+
+# `make e2e RUN=TestName` runs some of them. The server too has the race detector.
+e2e: host-packages test-packages build test/sdk/node_modules
+	$(GO_BUILD) -race -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
+	cp bin/mayfly-guest $(TOOLS)/race/
+	go test -race -count=1 -v -timeout $(if $(MAYFLY_TEST_FULL),90m,28m) -run '$(RUN)' \
+		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
+		| grep --line-buffered -v '^=== '
+
+lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modules
+	$(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/golangci-lint run
+	$(TOOLS)/python/bin/ruff check --no-cache .
+	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy internal/*/*.py
+	cd test/sdk && node_modules/.bin/eslint .
+
+bench: host-packages build
+	scripts/install-packages runc=runc
+	$(GO_BUILD) -o $(TOOLS)/ ./test/bench
+	$(AS_ROOT) env "MAYFLY_TEST_BIN=$(CURDIR)/bin" $(TOOLS)/bench $(BENCH_FLAGS)
+
+clean:
+	rm -rf bin $(TOOLS) test/sdk/node_modules
+
+host-packages:
+	@scripts/install-packages mmdebstrap=mmdebstrap debian-archive-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+test-packages:
+	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm
+
+$(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
+	GOBIN=$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+
+$(TOOLS)/python:
+	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3-venv
+	python3 -m venv $@ && $@/bin/pip install --quiet --disable-pip-version-check $(PYTHON_LINTERS) || { rm -rf $@; exit 1; }
+
+test/sdk/node_modules: test/sdk/package-lock.json | test-packages
+	cd test/sdk && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@

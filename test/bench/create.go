@@ -1,0 +1,124 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/control"
+	"github.com/mayfly-vm/mayfly/internal/dirs"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/image"
+	"github.com/mayfly-vm/mayfly/internal/vmm"
+	"github.com/mayfly-vm/mayfly/internal/vmm/qemu"
+	"github.com/mayfly-vm/mayfly/test/testbed"
+)
+
+// quiet separates measurements, so that none pays for the last one's clean-up.
+const quiet = 300 * time.Millisecond
+
+// timeCreate times a create as a client sees it, and on to the result of `true`.
+func timeCreate(ctx context.Context, c *client.Client, round int) (created, result time.Duration, err error) {
+	request := api.CreateRequest{
+		Name:   fmt.Sprint("bench-", round),
+		Envs:   map[string]string{"TOKEN": "0123456789abcdef", "MODE": "bench"},
+		Labels: map[string]string{"suite": "bench", "round": fmt.Sprint(round)},
+	}
+	time.Sleep(quiet)
+	began := time.Now()
+	sb, err := c.Create(ctx, request)
+	if err != nil {
+		return 0, 0, err
+	}
+	created = time.Since(began)
+	out, err := c.Exec(ctx, sb.ID, api.ExecRequest{Cmd: "true"})
+	result = time.Since(began)
+	if err == nil && out.Result.ExitCode != 0 {
+		err = fmt.Errorf("true failed: %+v", out.Result)
+	}
+	_, destroyErr := c.Destroy(ctx, sb.ID)
+	return created, result, errors.Join(err, destroyErr)
+}
+
+// measurePooled takes turns with runc, so that both meet the same noise.
+func (r *results) measurePooled(ctx context.Context, s *testbed.Server) error {
+	container, err := newContainer(s.Dir)
+	if err != nil {
+		return err
+	}
+	if err := s.Start(); err != nil {
+		return err
+	}
+	for round := range *rounds {
+		if err := s.AwaitPool(2); err != nil {
+			return err
+		}
+		time.Sleep(quiet)
+		took, err := container.timeRun(ctx, round)
+		if err != nil {
+			return err
+		}
+		created, result, err := timeCreate(ctx, s.Client, round)
+		if err != nil {
+			return err
+		}
+		r.runc, r.pooled, r.pooledResult = append(r.runc, took), append(r.pooled, created), append(r.pooledResult, result)
+	}
+	info, err := s.Client.System(ctx)
+	if r.vmm = info.VMM; info.Emulated {
+		r.vmm += ", emulating"
+	}
+	return errors.Join(err, s.Stop())
+}
+
+func (r *results) measureUnpooled(ctx context.Context, s *testbed.Server) error {
+	if err := s.Start("--pool-max", "0"); err != nil {
+		return err
+	}
+	for round := range *rounds {
+		_, result, err := timeCreate(ctx, s.Client, round)
+		if err != nil {
+			return err
+		}
+		r.unpooled = append(r.unpooled, result)
+	}
+	return s.Stop()
+}
+
+// measureColdBoot goes beneath the API, which never boots for a create.
+func (r *results) measureColdBoot(ctx context.Context, s *testbed.Server) (err error) {
+	agent, err := os.ReadFile(filepath.Join(filepath.Dir(testbed.Binary()), "mayfly-guest"))
+	if err != nil {
+		return err
+	}
+	driver, err := qemu.New()
+	if err != nil {
+		return err
+	}
+	machine, err := host.Open(ctx, host.Config{
+		DataDir: s.DataDir(), CacheDir: dirs.Cache(), Agent: agent, Driver: driver,
+		Install: func(tools *image.Tools) vmm.Install { return vmm.Install{Dir: tools.QEMURoot(), Version: tools.QEMU} },
+		Default: control.DefaultTemplate(), Capacity: host.Capacity{Overcommit: 1}, Log: slog.Default(),
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, machine.Close()) }()
+	for range *boots {
+		time.Sleep(quiet)
+		took, err := machine.TimeColdBoot(ctx, control.DefaultTemplate())
+		if err != nil {
+			return err
+		}
+		r.cold = append(r.cold, took)
+	}
+	return nil
+}

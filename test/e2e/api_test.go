@@ -1,0 +1,232 @@
+//go:build linux
+
+package e2e
+
+import (
+	"database/sql"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	_ "modernc.org/sqlite"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+)
+
+func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
+	b := createOn(t, srv, api.CreateRequest{Name: "taken"})
+	before, err := srv.Client.Whoami(t.Context())
+	check(t, err)
+	const create, judge = "POST /v1/sandboxes", "POST /v1/judge"
+	exec := "POST " + b.path("/exec")
+	with := func(fields string) string { return `{"shape":"s-1vcpu-1gb",` + fields + `}` }
+	long := func(n int) string { return strings.Repeat("x", n) }
+	for _, c := range []struct {
+		route, body string
+		status      int
+		says        string // parts of the message, separated by |
+	}{
+		{create, `{"shape":"huge"}`, 400, `unknown shape "huge"|s-1vcpu-1gb`},
+		{create, ``, 400, "shape is required|s-1vcpu-1gb"},
+		{create, `{"shape":`, 400, "not valid JSON|one JSON object"},
+		{create, `[]`, 400, "expected object|/openapi.json"},
+		{create, with(`"disk_mib":"big"`), 400, "disk_mib|expected integer"},
+		{create, with(`"disk_mib":5`), 400, "disk_mib|multiple of 10240"},
+		{create, with(`"rootfs":"devbox:9"`), 400, `unknown rootfs "devbox:9"|base`},
+		{create, with(`"name":"Not OK"`), 400, "Not OK|lower-case"},
+		{create, with(`"name":"taken"`), 409, "already named|another name"},
+		{create, with(`"envs":{"1A":"x"}`), 400, "1A|underscores"},
+		{create, with(`"envs":{"A":"\u0000"}`), 400, "NUL"},
+		{create, with(`"envs":{"A":"` + long(api.MaxEnvValueBytes) + `"}`), 400, "limit|file"},
+		{create, with(`"labels":{"":"x"}`), 400, "label key|128"},
+		{create, with(`"region":"` + long(api.MaxCreateBodyBytes) + `"`), 413, "too large|1048576|send less"},
+		{create, with(`"egress":["example.com"]`), 400, "no network|@none"},
+		{create, with(`"egress":["*"]`), 400, "no network"},
+		{create, with(`"ingress_enabled":true`), 400, "ingress_enabled|leave it out"},
+		{create, with(`"timeout_minutes":5`), 400, "timeout_minutes"},
+		{create, with(`"snapshot_id":"snap_1"`), 400, "snapshot_id"},
+		{create, with(`"networks":[{"id":"n"}]`), 400, "networks"},
+		{exec, `{}`, 400, "cmd"},
+		{exec, `{"cmd":""}`, 400, "cmd is empty"},
+		{exec, `{"cmd":"true","cwd":"tmp"}`, 400, "absolute"},
+		{exec, `{"cmd":"true","timeout_ms":-1}`, 400, "timeout_ms"},
+		{exec, `{"cmd":"true","encoding":"hex"}`, 400, "encoding|base64"},
+		{exec, `{"cmd":"true","encoding":"base64","stdin":"!"}`, 400, "stdin|base64"},
+		{exec, `{"cmd":"true","keep_stdin":true}`, 400, "needs stream"},
+		{exec, `{"cmd":"true","args":["` + long(api.MaxArgBytes+1) + `"]}`, 400, "argument|limit"},
+		{exec, `{"cmd":"cat","stdin":"` + long(api.MaxExecBodyBytes) + `"}`, 413, "too large|file"},
+		{exec + "?stream=true", `{"cmd":"a\u0000b"}`, 400, "NUL"},
+		{judge, `{"programs":[]}`, 400, "1 to 1000"},
+		{judge, `{"programs":[{"code":"x","tests":" "}]}`, 400, "no tests"},
+		{judge, `{"programs":[{"code":"","tests":"1"}],"isolation":"process"}`, 400, "isolation|vm"},
+		{judge, `{"programs":[{"code":"","tests":"1"}],"setup":"pip install x"}`, 400, "setup|unexpected"},
+		{judge, `{"programs":[{"code":"","tests":"1"}],"time_limit_ms":-1}`, 400, "time_limit_ms"},
+		{"GET /v1/sandboxes/sb-nope", "", 404, "sb-nope|list"},
+		{"GET /v1/sandboxes?status=asleep", "", 400, "asleep|running"},
+		{"GET /v1/sandboxes?limit=x", "", 400, "limit|integer"},
+		{"GET /v1/sandboxes?labels=a", "", 400, "JSON object"},
+		{"GET /v2/nope", "", 404, "no route|/openapi.json"},
+		{"PUT /v1/sandboxes", "", 405, "GET or POST"},
+		{"POST " + b.path("/pause"), "", 501, "does not support pause"},
+		{"PUT " + b.path("/egress"), `{"egress":[]}`, 501, "does not support egress"},
+		{"PATCH " + b.path(""), `{"labels":{}}`, 501, "cannot change"},
+		{"GET /v1/templates", "", 501, "does not support templates"},
+	} {
+		what := fmt.Sprintf("%s %.60s", c.route, c.body)
+		method, path, _ := strings.Cut(c.route, " ")
+		got := send(t, srv, method, path, c.body)
+		equal(t, what, got.status, c.status)
+		equal(t, what, got.header.Get("Content-Type"), "application/json")
+		equal(t, what+": has a request id", got.header.Get("X-Request-Id") != "", true)
+		failure := decode[api.ErrorEnvelope](t, got.body)
+		equal(t, what, failure.Status, map[bool]string{true: "fail", false: "error"}[c.status < 500])
+		contains(t, what, failure.Message, strings.Split(c.says, "|")...)
+	}
+
+	form := send(t, srv, "POST", "/v1/sandboxes", `{}`, "Content-Type", "application/x-www-form-urlencoded")
+	equal(t, "a form", form.status, http.StatusUnsupportedMediaType)
+	contains(t, "a form", form.body, "Content-Type: application/json")
+	contains(t, "CreateOS's form of a bad shape", send(t, srv, "POST", "/v1/sandboxes", `{"shape":"x"}`).body, `"data":{"choices":["s-1vcpu-256mb"`, `"shape":"unknown"`)
+	after, err := srv.Client.Whoami(t.Context())
+	check(t, err)
+	equal(t, "sandboxes", after, before)
+}
+
+func TestEveryRouteButFourNeedsAKey(t *testing.T) {
+	spec := decode[struct {
+		Paths map[string]map[string]struct{ Summary string }
+	}](t, send(t, srv, "GET", "/openapi.json", "", api.KeyHeader, "").body)
+	open := map[string]bool{"/healthz": true, "/readyz": true, "/v1/shapes": true, "/v1/rootfs": true}
+	routes := 0
+	for path, methods := range spec.Paths {
+		for method := range methods {
+			routes++
+			for _, key := range []string{"", "mf_wrong"} {
+				got := send(t, srv, strings.ToUpper(method), strings.NewReplacer("{", "", "}", "").Replace(path), "", api.KeyHeader, key)
+				if open[path] {
+					equal(t, path, got.status, http.StatusOK)
+					continue
+				}
+				equal(t, method+" "+path, got.status, http.StatusUnauthorized)
+				contains(t, path, got.body, `"data":{"auth":"invalid api key"}`, "admin.key")
+			}
+		}
+	}
+	equal(t, "routes", routes, 22)
+	equal(t, "another header", send(t, srv, "GET", "/v1/whoami", "", api.KeyHeader, "", "X-Access-Token", srv.Key).status, http.StatusOK)
+}
+
+func TestLifecycleOnTheWire(t *testing.T) {
+	created := send(t, srv, "POST", "/v1/sandboxes",
+		`{"shape":"s-1vcpu-1gb","envs":{"B":"1","A":"2"},"egress":null,"labels":null,"ingress_enabled":false,"networks":[],"region":"eu","novel":1}`)
+	equal(t, "status", created.status, http.StatusOK)
+	sb := decode[api.Envelope[api.Sandbox]](t, created.body).Data
+	for _, pattern := range []string{
+		`"id":"sb-[0-9a-z]{26}"`, `"status":"running"`, `"name":"[a-z]+-[a-z]+"`, `"rootfs":"base"`, `"region":"eu"`, `"envs":\["A","B"\]`,
+		`"vcpu":1,"mem_mib":1024,"disk_mib":10240`, `"created_at":"[-0-9]{10}T[:0-9]{8}\.\d{3}Z"`, `"spawn_ms":\d`,
+	} {
+		if !regexp.MustCompile(pattern).MatchString(created.body) {
+			t.Errorf("%s does not match %s", created.body, pattern)
+		}
+	}
+	path := "/v1/sandboxes/" + sb.ID
+	equal(t, "get", send(t, srv, "GET", path, "").body, created.body)
+
+	var all sync.WaitGroup
+	for range 4 {
+		all.Go(func() {
+			destroyed, err := srv.Client.Destroy(t.Context(), sb.ID)
+			equal(t, "error", err, nil)
+			equal(t, "status", destroyed.Status, api.StatusDestroyed)
+		})
+	}
+	all.Wait()
+	contains(t, "it stays readable", send(t, srv, "GET", path, "").body, `"status":"destroyed"`, `"destroyed_at"`)
+	equal(t, "exec", send(t, srv, "POST", path+"/exec", `{"cmd":"true"}`).status, http.StatusConflict)
+	equal(t, "files", send(t, srv, "GET", path+"/files?path=/etc/passwd", "").status, http.StatusConflict)
+	equal(t, "its name is free", createOn(t, srv, api.CreateRequest{Name: sb.Name}).Name, sb.Name)
+	equal(t, "its history", query(t, `SELECT group_concat(status) FROM sandbox_events WHERE sandbox_id = $1`, sb.ID), "creating,running,destroying,destroyed")
+}
+
+func query(t *testing.T, statement string, args ...any) (value string) {
+	t.Helper()
+	dsn := url.URL{Scheme: "file", Path: filepath.Join(srv.DataDir(), "mayfly.db"), RawQuery: "mode=ro"}
+	db, err := sql.Open("sqlite", dsn.String())
+	check(t, err)
+	defer db.Close()
+	check(t, db.QueryRow(statement, args...).Scan(&value))
+	return value
+}
+
+func TestListing(t *testing.T) {
+	const key, value = `a."b'$[0]`, `x' OR 1=1 --`
+	var ids []string
+	for i := range 3 {
+		ids = append(ids, createOn(t, srv, api.CreateRequest{Labels: map[string]string{key: value, "n": fmt.Sprint(i)}}).ID)
+	}
+	_, err := srv.Client.Destroy(t.Context(), ids[1])
+	check(t, err)
+	list := func(options client.ListOptions) (found string) {
+		if options.Labels == nil {
+			options.Labels = map[string]string{}
+		}
+		options.Labels[key] = value
+		sandboxes, err := srv.Client.List(t.Context(), options)
+		check(t, err)
+		for _, sb := range sandboxes {
+			found += sb.Labels["n"]
+		}
+		return found
+	}
+	equal(t, "newest first", list(client.ListOptions{}), "210")
+	equal(t, "by status", list(client.ListOptions{Statuses: []api.Status{api.StatusRunning}}), "20")
+	equal(t, "by two labels", list(client.ListOptions{Labels: map[string]string{"n": "1"}}), "1")
+	equal(t, "a page", list(client.ListOptions{Offset: 1, Limit: 1}), "1")
+	contains(t, "an empty page", send(t, srv, "GET", "/v1/sandboxes?offset=100000&limit=9999", "").body, `"data":[]`, `"limit":500`, `"count":0`)
+}
+
+func TestSecretsAreNotStoredLoggedOrReturned(t *testing.T) {
+	const secret = "hunter2-9f8e7d6c5b4a"
+	b := createOn(t, srv, api.CreateRequest{Envs: map[string]string{"TOKEN": secret}})
+	equal(t, "in the guest", b.sh("echo $TOKEN"), secret)
+	equal(t, "it is stored, sealed", query(t, `SELECT length(env_sealed) > 0 FROM sandboxes WHERE id = $1`, b.ID), "1")
+
+	said := []string{srv.Log(), send(t, srv, "GET", b.path(""), "").body, send(t, srv, "GET", "/v1/sandboxes", "").body}
+	for _, envs := range []string{`{"1":"%s"}`, `{"A=%s":""}`, `{"A":["%s"]}`, `{"A":"%s\u0000"}`, `"%s"`, `{"A":"%s"`} {
+		got := send(t, srv, "POST", "/v1/sandboxes", `{"shape":"s-1vcpu-1gb","envs":`+fmt.Sprintf(envs, secret)+`}`)
+		equal(t, "status", got.status, http.StatusBadRequest)
+		said = append(said, got.body)
+	}
+	files := 0
+	check(t, filepath.WalkDir(srv.DataDir(), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return nil //nolint:nilerr // a pooled VM may go meanwhile
+		}
+		info, err := entry.Info()
+		if top := filepath.Dir(path) == srv.DataDir(); top && err == nil && info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %v", entry.Name(), info.Mode())
+		}
+		if entry.Name() == "assets" {
+			return filepath.SkipDir
+		}
+		if err == nil && info.Mode().IsRegular() && info.Size() < 64<<20 && entry.Name() != "admin.key" {
+			text, _ := os.ReadFile(path)
+			said, files = append(said, string(text)), files+1
+		}
+		return nil
+	}))
+	equal(t, "looked at the database", files > 3, true)
+	for _, text := range said {
+		if strings.Contains(text, secret) || strings.Contains(text, srv.Key) {
+			t.Errorf("a secret is in %.200q", text)
+		}
+	}
+}

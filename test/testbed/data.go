@@ -1,0 +1,47 @@
+//go:build linux
+
+package testbed
+
+import (
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// DataFile returns the path of a file among the public data sets, which are not
+// in the repository. It fails if MAYFLY_TEST_DATA does not lead to it.
+func DataFile(name string) (string, error) {
+	dir := os.Getenv("MAYFLY_TEST_DATA")
+	path := filepath.Join(dir, name)
+	if _, err := os.Stat(path); err != nil || dir == "" {
+		return "", fmt.Errorf("MAYFLY_TEST_DATA does not name a directory with %s in it", name)
+	}
+	return path, nil
+}
+
+// CanonicalSamples returns a sample for each problem of a gzipped HumanEval file: its own solution.
+func CanonicalSamples(problemsPath string) (lines []string, err error) {
+	file, err := os.Open(problemsPath)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := gzip.NewReader(file)
+	if err != nil {
+		return nil, err
+	}
+	for problems := json.NewDecoder(text); problems.More(); {
+		var problem map[string]string
+		if err := problems.Decode(&problem); err != nil {
+			return nil, err
+		}
+		line, err := json.Marshal(map[string]string{"task_id": problem["task_id"], "completion": problem["canonical_solution"]})
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, string(line))
+	}
+	return lines, nil
+}

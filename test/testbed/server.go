@@ -1,0 +1,197 @@
+//go:build linux
+
+// Package testbed runs real Mayfly servers for tests and benchmarks.
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+)
+
+// Patience bounds every wait for something that should happen.
+const Patience = 3 * time.Minute
+
+// Binary is the mayfly under test, which the Makefile builds.
+func Binary() string { return filepath.Join(os.Getenv("MAYFLY_TEST_BIN"), "mayfly") }
+
+// Await polls until try succeeds, and otherwise returns its last error.
+func Await(try func() error) error {
+	deadline := time.Now().Add(Patience)
+	for {
+		if err := try(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+// Server is a data directory and the daemon that may be running on it.
+type Server struct {
+	// Dir holds the data directory and the log.
+	Dir      string
+	URL, Key string
+	Client   *client.Client
+
+	cmd    *exec.Cmd
+	exited chan error
+}
+
+// NewServer makes an empty data directory. With a seed it gets that server's
+// snapshots, which saves a boot.
+func NewServer(seed *Server) (*Server, error) {
+	// On disk: /tmp is often a tmpfs.
+	dir, err := os.MkdirTemp("/var/tmp", "mayfly-test-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Dir: dir}
+	if seed == nil {
+		return s, nil
+	}
+	snapshots := filepath.Join(s.DataDir(), "snapshots")
+	return s, errors.Join(os.MkdirAll(snapshots, 0o700), fsutil.LinkTree(snapshots, filepath.Join(seed.DataDir(), "snapshots")))
+}
+
+// DataDir is the data directory. Its name is too long for a socket's address, and
+// has characters that a careless command line or URL would trip on.
+func (s *Server) DataDir() string {
+	return filepath.Join(s.Dir, "data, 100% #1? "+strings.Repeat("long", 16))
+}
+
+func (s *Server) logPath() string { return filepath.Join(s.Dir, "log") }
+
+// Log is what the current or last daemon has logged.
+func (s *Server) Log() string {
+	text, _ := os.ReadFile(s.logPath())
+	return string(text)
+}
+
+var listening = regexp.MustCompile(`msg=listening url=(\S+)`)
+
+// Launch starts a daemon, and returns once it listens.
+func (s *Server) Launch(flags ...string) error {
+	log, err := os.Create(s.logPath())
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	s.cmd = exec.Command(Binary(), append([]string{"serve", "--data-dir", s.DataDir(), "--listen", "127.0.0.1:0"}, flags...)...)
+	s.cmd.Stdout, s.cmd.Stderr = log, log
+	if err := s.cmd.Start(); err != nil {
+		return err
+	}
+	s.exited = make(chan error, 1)
+	go func(cmd *exec.Cmd, exited chan<- error) { exited <- cmd.Wait() }(s.cmd, s.exited)
+	_ = Await(func() error {
+		if len(s.exited) == 0 && !listening.MatchString(s.Log()) {
+			return errors.ErrUnsupported
+		}
+		return nil
+	})
+	match := listening.FindStringSubmatch(s.Log())
+	key, err := os.ReadFile(filepath.Join(s.DataDir(), "admin.key"))
+	if match == nil || err != nil {
+		return fmt.Errorf("the server did not start:\n%s", s.Log())
+	}
+	s.URL, s.Key = match[1], strings.TrimSpace(string(key))
+	s.Client, err = client.New(s.URL, s.Key)
+	return err
+}
+
+// Start starts a daemon, and returns once it can create a sandbox.
+func (s *Server) Start(flags ...string) error {
+	if err := s.Launch(flags...); err != nil {
+		return err
+	}
+	return Await(func() error {
+		response, err := http.Get(s.URL + "/readyz")
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			return fmt.Errorf("the server is not ready:\n%s", s.Log())
+		}
+		return nil
+	})
+}
+
+// PID is the daemon's process id.
+func (s *Server) PID() int { return s.cmd.Process.Pid }
+
+// AwaitPool returns once at least n VMs are warm and none is warming.
+func (s *Server) AwaitPool(n int) error {
+	return Await(func() error {
+		info, err := s.Client.System(context.Background())
+		if err == nil && (info.Pooled < n || info.Warming > 0) {
+			err = fmt.Errorf("the pool has %d of %d VMs, and %d warming", info.Pooled, n, info.Warming)
+		}
+		return err
+	})
+}
+
+// Wait returns when the daemon has exited. It is an error if that was a failure,
+// as it is after the race detector has found something.
+func (s *Server) Wait() error {
+	select {
+	case err := <-s.exited:
+		s.cmd = nil
+		if err != nil {
+			return fmt.Errorf("the server: %w:\n%s", err, s.Log())
+		}
+		return nil
+	case <-time.After(Patience):
+		_ = s.cmd.Process.Signal(syscall.SIGQUIT)
+		<-s.exited
+		s.cmd = nil
+		return fmt.Errorf("the server did not exit:\n%s", s.Log())
+	}
+}
+
+// Stop ends the daemon gracefully.
+func (s *Server) Stop() error {
+	_ = s.cmd.Process.Signal(syscall.SIGTERM)
+	return s.Wait()
+}
+
+// Kill ends the daemon with no chance to clean up.
+func (s *Server) Kill() {
+	_ = s.cmd.Process.Kill()
+	_ = s.Wait()
+}
+
+// Live lists the sandboxes that have not ended.
+func (s *Server) Live() ([]api.Sandbox, error) {
+	return s.Client.List(context.Background(), client.ListOptions{Statuses: slices.DeleteFunc(api.Statuses(), api.Status.Ended)})
+}
+
+// Close destroys every sandbox, stops the daemon, reports whatever it left
+// behind, and deletes the directory.
+func (s *Server) Close() (err error) {
+	if s.cmd != nil {
+		live, listErr := s.Live()
+		for _, sb := range live {
+			_, destroyErr := s.Client.Destroy(context.Background(), sb.ID)
+			err = errors.Join(err, destroyErr)
+		}
+		err = errors.Join(err, listErr, s.Stop())
+	}
+	if leaks := s.Leaks(); len(leaks) > 0 {
+		err = errors.Join(err, fmt.Errorf("the server left behind:\n%s", strings.Join(leaks, "\n")), s.sweep())
+	}
+	return errors.Join(err, os.RemoveAll(s.Dir))
+}
