@@ -2,6 +2,8 @@ module github.com/mayfly-vm/mayfly
 
 go 1.26.8
 
+ignore node_modules
+
 require (
 	github.com/cavaliergopher/cpio v1.0.1
 	github.com/danielgtaylor/huma/v2 v2.40.0

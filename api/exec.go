@@ -6,8 +6,8 @@ const (
 	EncodingBase64 = "base64"
 )
 
-// ExecIDHeader, on a streamed exec's answer, names the command for the stdin
-// and signal routes.
+// ExecIDHeader is on a streamed exec's answer, and names the command for the
+// stdin and signal routes.
 const ExecIDHeader = "X-Exec-Id"
 
 // ExecRequest runs a command. No shell is involved.

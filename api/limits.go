@@ -4,6 +4,7 @@ import "time"
 
 // Limits of the API. A test holds docs/limits.md to these values.
 const (
+	MaxJSONValues      = 200_000
 	MaxCreateBodyBytes = 1 << 20
 	MaxNameBytes       = 22
 	MaxEnvKeys         = 256

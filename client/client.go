@@ -38,6 +38,9 @@ const (
 // ErrConnect wraps a failure to reach the server. Nothing was sent.
 var ErrConnect = errors.New("cannot reach the server")
 
+// ErrNotMayfly wraps an answer that came from something else, such as a proxy.
+var ErrNotMayfly = errors.New("the answer is not Mayfly's")
+
 // Client talks to one server. It is safe for concurrent use.
 type Client struct {
 	// OnWait, if set before the first call, is told what the server is busy with
@@ -183,7 +186,7 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	defer response.Body.Close()
 	var envelope api.ErrorEnvelope
 	if json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(&envelope) != nil || envelope.Reason == "" {
-		return nil, fmt.Errorf("%s answered %q, and not as Mayfly does; check the URL, and any proxy on the way", c.base, response.Status)
+		return nil, fmt.Errorf("%w: %s said %q; check the URL, and any proxy on the way", ErrNotMayfly, c.base, response.Status)
 	}
 	fields, _ := envelope.Data.(map[string]any)
 	return nil, &api.Error{Reason: envelope.Reason, Message: envelope.Message, Errno: envelope.Errno, Fields: fields}

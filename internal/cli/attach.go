@@ -50,10 +50,10 @@ func attach(ctx context.Context, c *client.Client, id string, request api.ExecRe
 		go func() {
 			// The command may close its stdin, or end, before all of it is sent.
 			// Any other failure would leave it waiting for the rest.
-			switch err := command.Feed(ctx, stdinReader{}); api.ReasonOf(err) {
-			case api.ReasonBusy, api.ReasonInternal, api.ReasonInvalid:
+			err := command.Feed(ctx, stdinReader{})
+			if slices.Contains([]api.Reason{api.ReasonBusy, api.ReasonInternal, api.ReasonInvalid}, api.ReasonOf(err)) ||
+				errors.Is(err, client.ErrConnect) || errors.Is(err, client.ErrNotMayfly) {
 				cancel(fmt.Errorf("send stdin: %w", err))
-			default:
 			}
 		}()
 	}

@@ -131,7 +131,8 @@ func (a *app) connected(act action) func(*cobra.Command, []string) error {
 }
 
 func withInterruption(ctx context.Context, err error) error {
-	if cause, ok := errors.AsType[interrupted](context.Cause(ctx)); ok && err != nil {
+	_, commandEnded := errors.AsType[exitStatus](err) // and it had the signal
+	if cause, ok := errors.AsType[interrupted](context.Cause(ctx)); ok && err != nil && !commandEnded {
 		return cause
 	}
 	return err

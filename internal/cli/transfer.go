@@ -20,9 +20,17 @@ import (
 
 const transferRules = `
 
-A directory's contents are merged into DESTINATION. A file replaces DESTINATION,
-or goes inside it if that is a directory. If DESTINATION ends in /, either goes
-inside it under its own name. Each file arrives whole or not at all.`
+As with cp -r, the copy goes inside DESTINATION if that is a directory or ends in
+/, and otherwise becomes DESTINATION. A SOURCE that ends in /. is the directory's
+contents. Each file arrives whole or not at all.`
+
+// nameInside is what a copy of source is called inside a directory.
+func nameInside(source string) string {
+	if name := path.Base(filepath.ToSlash(source)); name != ".." {
+		return name
+	}
+	return "."
+}
 
 func printTransfer(format *format, result api.Upload) error {
 	return format.print(result, func(t *table) { t.row(fmt.Sprintf("%s (%d bytes)", result.Path, result.Bytes)) })
@@ -59,10 +67,8 @@ func push(ctx context.Context, c *client.Client, id, source, destination, user s
 	if err != nil {
 		return result, err
 	}
-	if strings.HasSuffix(destination, "/") || (!info.IsDir() && isRemoteDir(ctx, c, id, destination)) {
-		if name := filepath.Base(source); name != ".." {
-			destination = path.Join(destination, name)
-		}
+	if strings.HasSuffix(destination, "/") || isRemoteDir(ctx, c, id, destination) {
+		destination = path.Join(destination, nameInside(source))
 	}
 	if !info.IsDir() {
 		return c.Upload(ctx, id, destination, file, client.CreateOptions{Mode: info.Mode().Perm(), User: user})
@@ -75,6 +81,10 @@ func push(ctx context.Context, c *client.Client, id, source, destination, user s
 
 func isRemoteDir(ctx context.Context, c *client.Client, id, name string) bool {
 	info, err := c.Stat(ctx, id, name)
+	if err == nil && info.Type == api.TypeSymlink {
+		_, err = c.ReadDir(ctx, id, name)
+		return err == nil
+	}
 	return err == nil && info.Type == api.TypeDir
 }
 
@@ -110,9 +120,8 @@ func pull(ctx context.Context, c *client.Client, id, source, destination string)
 		_, err := io.Copy(os.Stdout, content)
 		return result, err
 	}
-	info, err := os.Stat(destination)
-	if strings.HasSuffix(filepath.ToSlash(destination), "/") || (!isDir && err == nil && info.IsDir()) {
-		destination = filepath.Join(destination, path.Base(path.Clean(source)))
+	if destination, err = localTarget(source, destination); err != nil {
+		return result, err
 	}
 	result.Path = destination
 	if isDir {
@@ -131,10 +140,28 @@ func pull(ctx context.Context, c *client.Client, id, source, destination string)
 	return result, err
 }
 
+// localTarget says where a pull goes. The sandbox chooses whether source is a file
+// or a directory, and an earlier pull may have left a link, so neither may move it.
+func localTarget(source, destination string) (string, error) {
+	info, err := os.Lstat(destination)
+	if strings.HasSuffix(filepath.ToSlash(destination), "/") || (err == nil && info.IsDir()) {
+		destination = filepath.Join(destination, nameInside(source))
+		info, err = os.Lstat(destination)
+	}
+	if err == nil && info.Mode().Type() == fs.ModeSymlink && !isStdStream(destination) {
+		return "", fmt.Errorf("%s is a symbolic link; remove it, or name the place that it points to", destination)
+	}
+	return destination, nil
+}
+
+func isStdStream(name string) bool {
+	return name == "/dev/stdout" || name == "/dev/stderr" || strings.HasPrefix(name, "/dev/fd/")
+}
+
 // replaceFile has write fill a new file that then takes the place of name. A
 // device or a pipe, such as /dev/stdout, is written to instead.
 func replaceFile(name string, mode fs.FileMode, write func(io.Writer) error) error {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() || strings.HasPrefix(name, "/dev/std") {
+	if info, err := os.Stat(name); (err == nil && !info.Mode().IsRegular()) || isStdStream(name) {
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 		if err != nil {
 			return err

@@ -30,8 +30,9 @@ type Bench struct {
 	template host.Template
 	// Slowdown is what a trial's CPU time is divided by.
 	Slowdown float64
-	// CPUs is how many cores there are to run trials on.
-	CPUs int
+	// CPUs is how many cores there are, and Fit how many trials could use all
+	// their memory at once.
+	CPUs, Fit int
 }
 
 // PrepareBench takes a runner's snapshot and measures the guest's speed. If that
@@ -42,7 +43,8 @@ func (c *Control) PrepareBench(ctx context.Context, runner Runner, wait time.Dur
 		return nil, err
 	}
 	deadline := time.Now().Add(wait)
-	bench := &Bench{template: templateOf(image, defaultShape(), 0), CPUs: c.host.Status().CPUs}
+	machine, size := c.host.Status(), defaultShape()
+	bench := &Bench{template: templateOf(image, size, 0), CPUs: machine.CPUs, Fit: max(1, machine.MemMiB/size.MemMiB)}
 	bench.template.Preload = &protocol.Exec{Argv: runner.Argv, User: runner.User}
 	if err := c.host.Prepare(ctx, bench.template, wait); err != nil {
 		return nil, err
@@ -53,6 +55,8 @@ func (c *Control) PrepareBench(ctx context.Context, runner Runner, wait time.Dur
 
 // Trial is one use of a runner, in a sandbox of its own.
 type Trial struct {
+	// Started is called once the trial has its sandbox.
+	Started func()
 	// Stdin is not closed afterwards.
 	Stdin []byte
 	// Stdout gets at most MaxOutput bytes. An error from it ends the trial.
@@ -83,6 +87,7 @@ func (c *Control) RunTrial(ctx context.Context, owner string, bench *Bench, tria
 			c.log.Error("cannot destroy a judge's sandbox", "sandbox", sb.ID, "error", err)
 		}
 	}()
+	trial.Started()
 	// The wall-clock limit is only a backstop against a VM that gets no CPU at all.
 	request := protocol.Request{Op: protocol.OpExec, Exec: &protocol.Exec{
 		Held: true, HasStdin: true, KeepStdin: true, MaxOutput: trial.MaxOutput, TimeoutMS: api.MaxExecTimeout.Milliseconds(),

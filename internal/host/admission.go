@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/mayfly-vm/mayfly/api"
-	"github.com/mayfly-vm/mayfly/internal/fsutil"
 )
 
 const (
@@ -67,7 +66,7 @@ func (h *Host) commitLimitMiB() int { return int(float64(h.memoryBytes>>20) * h.
 
 // fits refuses a template that even an empty host could not run.
 func (h *Host) fits(spec Template) error {
-	if limit := min(int(h.memoryBytes>>20), h.commitLimitMiB()); spec.MemMiB > limit {
+	if limit := h.commitLimitMiB(); spec.MemMiB > limit {
 		return api.Errorf(api.ReasonNoCapacity, "no capacity: the shape has %d MiB of memory and this host can give %d; choose a smaller shape", spec.MemMiB, limit)
 	}
 	return nil
@@ -75,9 +74,6 @@ func (h *Host) fits(spec Template) error {
 
 // reserve counts a sandbox in before it has a VM.
 func (h *Host) reserve(id string) error {
-	if err := h.checkDisk(); err != nil {
-		return err
-	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if _, ok := h.sandboxes[id]; ok {
@@ -94,15 +90,6 @@ func (h *Host) unreserve(id string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.sandboxes, id)
-}
-
-func (h *Host) checkDisk() error {
-	free, err := fsutil.FreeBytes(h.DataDir)
-	if err == nil && free>>20 < int64(h.Capacity.MinFreeDiskMiB) {
-		return api.Errorf(api.ReasonDiskFull, "the host's disk has %d MiB free and must keep %d; free some space, or lower --min-free-disk-mib",
-			free>>20, h.Capacity.MinFreeDiskMiB)
-	}
-	return err
 }
 
 // admit counts v in, if there is room. For an urgent VM, pooled ones make way.

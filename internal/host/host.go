@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"log/slog"
 	mathrand "math/rand/v2"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -21,7 +20,6 @@ import (
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
-	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
@@ -96,16 +94,11 @@ func Open(ctx context.Context, config Config) (_ *Host, err error) {
 		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[string]*vm{},
 		nextUID: mathrand.IntN(uidCount),
 	}
-	for _, dir := range []string{assetsDir, snapshotsDir, vmsDir} {
-		if err := os.MkdirAll(h.path(dir), 0o700); err != nil {
-			return nil, err
-		}
-	}
-	id, err := fsutil.ReadOrCreate(h.path(idFile), func() []byte { return []byte(randomName()) })
+	id, err := h.claimDataDir()
 	if err != nil {
 		return nil, err
 	}
-	if h.cgroups, err = cgroup.OpenTree("mayfly-"+strings.TrimSpace(string(id)), h.path(cgroupFile)); err != nil {
+	if h.cgroups, err = cgroup.OpenTree("mayfly-"+id, h.path(cgroupFile)); err != nil {
 		return nil, fmt.Errorf("set up cgroups: %w", err)
 	}
 	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -116,6 +109,7 @@ func Open(ctx context.Context, config Config) (_ *Host, err error) {
 	defer h.mu.Unlock()
 	h.template(h.Default).floor = min(h.PoolMin, h.PoolMax)
 	h.workers.Go(h.tendPools)
+	h.workers.Go(h.guardDisk)
 	return h, nil
 }
 
@@ -169,7 +163,7 @@ func (h *Host) Status() Status {
 	info := h.Driver.Info()
 	status := Status{
 		VMM: strings.TrimSpace(info.Name + " " + h.version), Emulated: info.Emulated,
-		CPUs: runtime.NumCPU(), Sandboxes: len(h.sandboxes),
+		CPUs: runtime.NumCPU(), MemMiB: int((h.memoryBytes - h.headroom()) >> 20), Sandboxes: len(h.sandboxes),
 	}
 	for _, t := range h.templates {
 		status.Pooled += len(t.idle)

@@ -6,10 +6,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
@@ -18,6 +20,31 @@ import (
 )
 
 const adoptTimeout = 30 * time.Second
+
+// claimDataDir lays out the data directory, and returns the id that its host
+// resources carry. The id follows the directory itself, so that a daemon on a copy
+// of it leaves the original's VMs alone.
+func (h *Host) claimDataDir() (string, error) {
+	previous, err := os.ReadFile(h.path(idFile))
+	for _, dir := range []string{assetsDir, vmsDir, snapshotsDir} {
+		// Whatever is unknown in the first two gets deleted.
+		if names, _ := h.list(dir); err != nil && len(names) > 0 && dir != snapshotsDir {
+			return "", fmt.Errorf("%s is not Mayfly's; choose an empty --data-dir", h.path(dir))
+		}
+		if err := os.MkdirAll(h.path(dir), 0o700); err != nil {
+			return "", err
+		}
+	}
+	var stat syscall.Stat_t
+	if err := syscall.Stat(h.path(vmsDir), &stat); err != nil {
+		return "", err
+	}
+	id := digest([]uint64{stat.Dev, stat.Ino})[:12]
+	if id == string(previous) {
+		return id, nil
+	}
+	return id, errors.Join(os.RemoveAll(h.path(cgroupFile)), fsutil.WriteFile(h.path(idFile), []byte(id)))
+}
 
 // recover adopts the VMs that serve a sandbox, and reclaims everything else that
 // an earlier daemon left.

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -134,20 +135,17 @@ func (h *Host) callError(v *vm, err error) error {
 	case !errors.Is(err, protocol.ErrUnreachable):
 		return err
 	}
-	switch cause, dead := v.death(); {
-	case !dead:
-		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s does not answer (%v); if that lasts, destroy it", v.ref.ID, err)
-	case h.wasStopped(v):
-		return api.Errorf(api.ReasonConflict, "sandbox %s was destroyed", v.ref.ID)
-	default:
-		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s has failed: %s", v.ref.ID, cause)
-	}
-}
-
-func (h *Host) wasStopped(v *vm) bool {
+	cause, dead := v.death()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return v.ending && !v.died
+	switch {
+	case !dead:
+		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s does not answer (%v); if that lasts, destroy it", v.ref.ID, err)
+	case v.ending && !v.died:
+		return api.Errorf(api.ReasonConflict, "sandbox %s was destroyed", v.ref.ID)
+	default:
+		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s has failed: %s", v.ref.ID, cmp.Or(v.condemned, cause))
+	}
 }
 
 func reasonOf(errno syscall.Errno) api.Reason {

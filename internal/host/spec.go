@@ -55,6 +55,6 @@ type Spent struct {
 type Status struct {
 	VMM                        string
 	Emulated                   bool
-	CPUs                       int
+	CPUs, MemMiB               int
 	Sandboxes, Pooled, Warming int
 }

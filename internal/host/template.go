@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -111,7 +112,7 @@ func (h *Host) Prepare(ctx context.Context, spec Template, wait time.Duration) e
 }
 
 func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) (*template, *base, error) {
-	if err := h.fits(spec); err != nil {
+	if err := cmp.Or(h.fits(spec), h.checkDisk()); err != nil {
 		return nil, nil, err
 	}
 	h.mu.Lock()

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -46,11 +47,12 @@ type vm struct {
 	agent *protocol.Client
 
 	// Guarded by Host.mu.
-	ref      Ref       // set once it serves a sandbox
-	pooledIn *template // set while it is idle in a pool
-	starting bool      // its memory does not show in measurements yet
-	ending   bool      // it is being discarded
-	died     bool      // it ended before that
+	ref       Ref       // set once it serves a sandbox
+	pooledIn  *template // set while it is idle in a pool
+	starting  bool      // its memory does not show in measurements yet
+	ending    bool      // it is being discarded
+	died      bool      // it ended before that
+	condemned string    // why the host is killing it
 
 	remove sync.Once
 }
@@ -115,9 +117,14 @@ func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, 
 		return nil, err
 	}
 	v.agent = protocol.NewClient(v.Dial)
-	// If the host runs out of memory, a VM goes before anything else does.
+	// If the host runs out of memory, a VM goes before anything else does, and the
+	// judge's, which is retried, before a user's.
+	badness := "500"
+	if spec.Preload != nil {
+		badness = "1000"
+	}
 	for _, pid := range v.group.Processes() {
-		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte("500"), 0)
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(badness), 0)
 	}
 	if !urgent {
 		if err := v.group.SetWeight(warmingWeight); err != nil {
@@ -221,6 +228,7 @@ func (h *Host) watch(v *vm) {
 		death.Cause = "the host ran out of memory and killed the VM"
 	}
 	h.mu.Lock()
+	death.Cause = cmp.Or(v.condemned, death.Cause)
 	if !v.ending {
 		death.Ref, v.died = v.ref, true
 	}

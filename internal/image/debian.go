@@ -37,7 +37,7 @@ func bootstrap(ctx context.Context, work, target string, progress Progress, opti
 	if err := CheckBuildTools(); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "mmdebstrap", slices.Concat([]string{"--mode=root", "--architectures=amd64"}, options, []string{suite, target})...)
+	cmd := exec.CommandContext(ctx, "mmdebstrap", slices.Concat([]string{"--mode=root", "--architectures=amd64", "--keyring=" + keyring}, options, []string{suite, target})...)
 	// A build date would be stamped on the sources of compiled Python, which
 	// every guest would then compile again.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SOURCE_DATE_EPOCH=") })
@@ -69,8 +69,11 @@ func bootstrap(ctx context.Context, work, target string, progress Progress, opti
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		return fmt.Errorf("mmdebstrap: %w; check that this machine reaches Debian's mirrors and has 2 GB of disk free. It said:\n%s",
-			err, strings.Join(tail, "\n"))
+		said, remedy := strings.Join(tail, "\n"), "check that this machine reaches Debian's mirrors and has 2 GB of disk free"
+		if strings.Contains(said, "NO_PUBKEY") {
+			remedy = "install a debian-archive-keyring from 2023 or later"
+		}
+		return fmt.Errorf("mmdebstrap: %w; %s. It said:\n%s", err, remedy, said)
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ const jobsPerCPU = 2
 // Judge serves every caller's batches from one set of slots.
 type Judge struct {
 	control *control.Control
+	running atomic.Int64 // programs that have a VM
 
 	mu          sync.Mutex
 	slots       chan struct{} // made on first use; its waiters are served in turn
@@ -81,7 +82,7 @@ func (j *Judge) Accept(ctx context.Context, owner string, request api.JudgeReque
 	if err != nil {
 		return nil, err
 	}
-	slots := jobsPerCPU * bench.CPUs
+	slots := min(jobsPerCPU*bench.CPUs, bench.Fit)
 	if err := j.enqueue(request.Programs, slots); err != nil {
 		return nil, err
 	}

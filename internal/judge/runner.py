@@ -1,9 +1,10 @@
 """Runs one program in a guest and reports how it ended.
 
-It is started before the snapshot and waits on stdin for a random token, the
-program's length and the program. The report goes to a descriptor that the program
-is not given: the token, "passed" or "failed", the exception's type and its text,
-each ended by a NUL. So a program cannot pass by exiting early, or by what it prints.
+It is started before the snapshot and waits on stdin for a random token, a seed, the
+program's length and the program. The report is the token, "passed" or "failed", the
+exception's type and its text, each ended by a NUL. So a program cannot pass by exiting
+early, or by what it prints. It shares this process, so one that sets out to find the
+token can.
 
 Whatever can be done before the snapshot is: under emulation, each path that the
 interpreter takes for the first time after a restore must be translated.
@@ -21,7 +22,7 @@ from typing import NoReturn
 # Imported now, these cost a program nothing.
 PRELOAD = (
     "array bisect collections copy dataclasses datetime decimal enum fractions functools "
-    "hashlib heapq itertools json math operator re statistics string subprocess typing"
+    "hashlib heapq itertools json math multiprocessing operator re statistics string subprocess typing"
 )
 
 # What the HumanEval harness takes away. Its scores count a call to one as a failure.
@@ -98,8 +99,8 @@ def main() -> NoReturn:
     write(report, b"R")
 
     token = read_exactly(request, TOKEN_SIZE)
+    random.seed(int.from_bytes(read_exactly(request, TOKEN_SIZE)))  # every VM starts with the same state
     source = read_exactly(request, int.from_bytes(read_exactly(request, LENGTH_SIZE))).decode()
-    random.seed(int.from_bytes(os.urandom(16)))  # every VM starts with the same state
     fields = b"\0passed\0\0\0"
     try:
         # With no __name__, an `if __name__ == "__main__"` block does not run.

@@ -20,7 +20,8 @@ const (
 	tokenSize      = 26 // as in runner.py
 	maxAttempts    = 3
 	maxReportBytes = 256 << 10
-	// A full host is waited out, because the judge's own VMs are what fills it.
+	// A full host is waited out for this long, or for as long as the judge's own
+	// VMs are among what fills it.
 	capacityWait  = 2 * time.Minute
 	capacityRetry = 200 * time.Millisecond
 )
@@ -33,6 +34,9 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
 	for attempt := 1; ; {
 		verdict, err := b.attempt(ctx, p)
 		reason := api.ReasonOf(err)
+		if b.judge.running.Load() > 0 {
+			deadline = time.Now().Add(capacityWait)
+		}
 		switch {
 		case err == nil:
 			verdict.Attempts = attempt
@@ -49,10 +53,14 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
 
 func (b *Batch) attempt(ctx context.Context, p api.Program) (api.Verdict, error) {
 	report := &reportReader{token: rand.Text()[:tokenSize]}
+	seed := rand.Text()[:tokenSize]
 	source := p.Code + "\n" + p.Tests
+	var started int64
+	defer func() { b.judge.running.Add(-started) }()
 	result, err := b.judge.control.RunTrial(ctx, b.owner, b.bench, control.Trial{
-		Stdin:  append(binary.BigEndian.AppendUint32([]byte(report.token), uint32(len(source))), source...),
-		Stdout: report, MaxOutput: maxReportBytes,
+		Started: func() { started = 1; b.judge.running.Add(1) },
+		Stdin:   append(binary.BigEndian.AppendUint32([]byte(report.token+seed), uint32(len(source))), source...),
+		Stdout:  report, MaxOutput: maxReportBytes,
 		Limit: time.Duration(b.TimeLimitMS) * time.Millisecond,
 	})
 	verdict := api.Verdict{Outcome: api.OutcomeFailed, TimeMS: api.Millis(result.Spent)}

@@ -71,7 +71,7 @@ func StartDaemon(ctx context.Context) error {
 // spawn runs a daemon that outlives this process. The channel yields its last words.
 func spawn(p places) (<-chan error, error) {
 	self, err := os.Executable()
-	if err != nil {
+	if err := errors.Join(err, keepDescriptors()); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(p.data, 0o700); err != nil {

@@ -109,7 +109,7 @@ func (l *listeners) serve(ctx context.Context, handler http.Handler, log *slog.L
 	if s.Shutdown(bounded) != nil {
 		_ = s.Close()
 	}
-	handling.Lock() //nolint:staticcheck // for good
+	handling.Lock() // and never unlocked: no handler may start from now on
 	return err
 }
 

@@ -93,7 +93,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	if err != nil {
 		return err
 	}
-	if err := o.check(); err != nil {
+	if err := errors.Join(o.check(), keepDescriptors()); err != nil {
 		return err
 	}
 	lock, err := lockDataDir(o.data)

@@ -56,6 +56,9 @@ func init() {
 func rejection(status int, message string, details []error) *api.Error {
 	var parts []string
 	for _, err := range details[:min(len(details), maxDetails)] {
+		if ours, ok := errors.AsType[*api.Error](err); ok {
+			return ours
+		}
 		if detail, ok := errors.AsType[*huma.ErrorDetail](err); ok {
 			parts = append(parts, fmt.Sprintf("%.128s: %.256s", detail.Location, detail.Message))
 		} else if err != nil {

@@ -46,7 +46,7 @@ func New(c *control.Control, j *judge.Judge, log *slog.Logger) http.Handler {
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{keyScheme: {Type: "apiKey", In: "header", Name: api.KeyHeader}}
 	s := &server{control: c, judge: j, log: log, mux: http.NewServeMux()}
 	s.api = humago.New(s.mux, config)
-	s.api.UseMiddleware(s.authenticate)
+	s.api.UseMiddleware(s.authenticate, limitValues)
 	s.systemRoutes()
 	s.sandboxRoutes()
 	s.execRoutes()

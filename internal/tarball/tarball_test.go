@@ -81,6 +81,9 @@ func TestNothingEscapesOrGainsPrivilege(t *testing.T) {
 		if entries, _ := os.ReadDir(outside); len(entries) != 2 || string(data) != "mine" || file.Mode() != 0o600 || parent.Mode().Perm() != 0o700 {
 			t.Fatal("the outside changed")
 		}
+		if top, _ := os.Stat(inside); top.Mode().Perm() != 0o700 {
+			t.Fatalf("the destination became %v", top.Mode())
+		}
 		_ = filepath.Walk(inside, func(name string, info fs.FileInfo, _ error) error {
 			if info.Mode()&(fs.ModeSetuid|fs.ModeSetgid|fs.ModeDevice) != 0 || os.SameFile(info, file) {
 				t.Fatalf("%s is %v", name, info.Mode())

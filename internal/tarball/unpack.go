@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,7 +26,8 @@ type Owner struct{ UID, GID int }
 // Unpack extracts r into dir, which must exist, and returns the bytes of file
 // content written. The archive is not trusted: nothing is written outside dir,
 // even through a link, and set-id bits are dropped. Each file appears whole or
-// not at all. With a nil owner, files belong to the calling user.
+// not at all, and a directory that exists keeps its mode. With a nil owner, files
+// belong to the calling user, whose umask applies.
 func Unpack(r io.Reader, dir string, owner *Owner) (int64, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
@@ -33,7 +35,7 @@ func Unpack(r io.Reader, dir string, owner *Owner) (int64, error) {
 	}
 	defer root.Close()
 	source := &watchedReader{Reader: r}
-	u := &unpacker{root: root, owner: owner, archive: tar.NewReader(source), buf: make([]byte, copyBufferSize)}
+	u := &unpacker{root: root, owner: owner, archive: tar.NewReader(source), buf: make([]byte, copyBufferSize), made: map[string]*tar.Header{}}
 	for {
 		header, err := u.archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -76,7 +78,7 @@ type unpacker struct {
 	archive *tar.Reader
 	buf     []byte
 	written int64
-	dirs    []*tar.Header
+	made    map[string]*tar.Header // the directories created, each with its entry if it has one
 }
 
 func localName(name string) (string, error) {
@@ -96,8 +98,11 @@ func (u *unpacker) entry(header *tar.Header) (err error) {
 	}
 	switch header.Typeflag {
 	case tar.TypeDir:
-		u.dirs = append(u.dirs, &tar.Header{Name: header.Name, Mode: header.Mode, ModTime: header.ModTime})
-		return u.mkdirAll(header.Name)
+		err := u.mkdirAll(header.Name)
+		if _, ours := u.made[header.Name]; ours {
+			u.made[header.Name] = &tar.Header{Mode: header.Mode, ModTime: header.ModTime}
+		}
+		return err
 	case tar.TypeReg, tar.TypeGNUSparse:
 		return u.place(header.Name, func(temp string) error { return u.writeFile(temp, header) })
 	case tar.TypeSymlink:
@@ -137,7 +142,7 @@ func (u *unpacker) place(name string, create func(temp string) error) error {
 func TempName() string { return ".mayfly-" + strings.ToLower(rand.Text()[:12]) }
 
 func (u *unpacker) writeFile(name string, header *tar.Header) error {
-	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(header.Mode).Perm())
 	if err != nil {
 		return err
 	}
@@ -161,9 +166,10 @@ func (u *unpacker) mkdirAll(name string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := u.root.Mkdir(name, 0o755); err != nil {
+	if err := u.root.Mkdir(name, 0o777); err != nil {
 		return err
 	}
+	u.made[name] = nil
 	return u.chown(name)
 }
 
@@ -175,7 +181,15 @@ func (u *unpacker) chown(name string) error {
 }
 
 func (u *unpacker) setAttributes(name string, header *tar.Header) error {
-	if err := u.root.Chmod(name, fs.FileMode(header.Mode).Perm()); err != nil {
+	mode := fs.FileMode(header.Mode).Perm()
+	if u.owner == nil {
+		info, err := u.root.Stat(name)
+		if err != nil {
+			return err
+		}
+		mode &= info.Mode() // as it was created, under the umask
+	}
+	if err := u.root.Chmod(name, mode); err != nil {
 		return err
 	}
 	return u.root.Chtimes(name, header.ModTime, header.ModTime)
@@ -184,9 +198,11 @@ func (u *unpacker) setAttributes(name string, header *tar.Header) error {
 // finishDirs runs last, children first: a read-only directory could not have
 // been filled, and filling one changes its time.
 func (u *unpacker) finishDirs() error {
-	for _, header := range slices.Backward(u.dirs) {
-		if err := u.setAttributes(header.Name, header); err != nil {
-			return err
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(u.made))) {
+		if header := u.made[name]; header != nil {
+			if err := u.setAttributes(name, header); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ package vmm
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -67,18 +68,30 @@ func (m *Meter) read() (reading, error) {
 		if err != nil {
 			return r, err
 		}
-		r.idle = r.idle && stat.State == "S"
+		r.halted = stat.State == "S" // the vCPU's, which is last
+		r.idle = r.idle && r.halted
 		r.waited += time.Duration(sched.WaitingNanoseconds)
-		r.ran = time.Duration(sched.RunningNanoseconds) // the vCPU's, which is last
+		r.ran = time.Duration(sched.RunningNanoseconds)
 	}
+	r.idle = r.idle && m.allAsleep()
 	return r, nil
+}
+
+// allAsleep is false while a worker thread reads the disk for the guest.
+func (m *Meter) allAsleep() bool {
+	threads, _ := procfs.AllThreads(m.loop.PID)
+	return !slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
+		stat, err := thread.Stat()
+		return err == nil && stat.State != "S"
+	})
 }
 
 type reading struct {
 	at     time.Time
-	idle   bool          // both threads are asleep
+	halted bool          // the vCPU is asleep
+	idle   bool          // every thread is asleep
 	ran    time.Duration // the vCPU on a core
-	waited time.Duration // both threads in a run queue
+	waited time.Duration // it and the main thread in a run queue
 }
 
 // ledger turns readings into usage.
@@ -86,25 +99,25 @@ type reading struct {
 // Sleep is the time that is neither running nor waiting. The kernel books a wait
 // only once it is over, so that sum is taken only between readings at which the
 // VM is idle. Throttling, paging and the host's own hypervisor also leave time
-// unbooked, but with a thread that is not asleep. So a stretch never counts for
-// more than the sampling intervals that touch its idle ends.
+// unbooked, but with a vCPU that is not asleep. So a stretch never counts for
+// more than its sampling intervals that begin or end with the vCPU halted.
 type ledger struct {
 	first, last reading
 	anchor      reading       // the latest idle reading
-	afterAnchor time.Duration // the interval that followed it
+	couldSleep  time.Duration // such intervals since then
 	asleep      time.Duration
 }
 
 func newLedger(first reading) ledger { return ledger{first: first, last: first, anchor: first} }
 
 func (l *ledger) add(now reading) Usage {
-	interval := now.at.Sub(l.last.at)
+	if l.last.halted || now.halted {
+		l.couldSleep += now.at.Sub(l.last.at)
+	}
 	if now.idle {
 		unbooked := now.at.Sub(l.anchor.at) - (now.ran - l.anchor.ran) - (now.waited - l.anchor.waited)
-		l.asleep += min(max(unbooked, 0), l.afterAnchor+interval)
-		l.anchor, l.afterAnchor = now, 0
-	} else if l.last == l.anchor {
-		l.afterAnchor = interval
+		l.asleep += min(max(unbooked, 0), l.couldSleep)
+		l.anchor, l.couldSleep = now, 0
 	}
 	l.last = now
 	return Usage{CPU: now.ran - l.first.ran, Asleep: l.asleep}

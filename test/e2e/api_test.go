@@ -64,6 +64,7 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{exec, `{"cmd":"true","args":["` + long(api.MaxArgBytes+1) + `"]}`, 400, "argument|limit"},
 		{exec, `{"cmd":"cat","stdin":"` + long(api.MaxExecBodyBytes) + `"}`, 413, "too large|file"},
 		{exec + "?stream=true", `{"cmd":"a\u0000b"}`, 400, "NUL"},
+		{judge, `{"programs":[` + strings.Repeat("{},", 1_000_000) + `{}]}`, 413, "200000 values|less"},
 		{judge, `{"programs":[]}`, 400, "1 to 1000"},
 		{judge, `{"programs":[{"code":"x","tests":" "}]}`, 400, "no tests"},
 		{judge, `{"programs":[{"code":"","tests":"1"}],"isolation":"process"}`, 400, "isolation|vm"},

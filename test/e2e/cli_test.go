@@ -221,6 +221,13 @@ func TestPushAndPull(t *testing.T) {
 	equal(t, "a file", readFile(t, dir+"/typed"), "typed")
 	equal(t, "stdout", mayfly(t, "sandbox", "pull", b.ID, "/tmp/a b#", "-").stdout, data)
 
+	// What the sandbox has put at a path cannot change where a pull writes.
+	b.sh("mkdir -p /out/result.txt; echo evil >/out/result.txt/typed; ln -s " + dir + " /out/way")
+	mayfly(t, "sandbox", "pull", b.ID, "/out/result.txt", dir).ok(t)
+	equal(t, "a directory where a file was expected", readFile(t, dir+"/result.txt/typed"), "evil\n")
+	mayfly(t, "sandbox", "pull", b.ID, "/out/.", dir+"/back").ok(t)
+	mayfly(t, "sandbox", "pull", b.ID, "/out/result.txt/.", dir+"/back/way").failed(t, 1, "symbolic link")
+
 	mayfly(t, "sandbox", "pull", b.ID, "/nope", dir+"/typed").failed(t, 1, "/nope: no such file")
 	equal(t, "a failed pull leaves the file", readFile(t, dir+"/typed"), "typed")
 	mayfly(t, "sandbox", "push", b.ID, dir+"/nope", "/w").failed(t, 1, "no such file")

@@ -115,7 +115,8 @@ func TestNoCapacity(t *testing.T) {
 		{"--min-free-disk-mib", "999999999", 0, http.StatusInsufficientStorage},
 	} {
 		t.Run(c.flag, func(t *testing.T) {
-			s := ownServer(t, c.flag, c.value)
+			s := idleServer(t)
+			check(t, s.Launch(c.flag, c.value))
 			var last box
 			for range c.fit {
 				last = createOn(t, s, api.CreateRequest{})
@@ -141,6 +142,42 @@ func TestNoCapacity(t *testing.T) {
 		_, err := s.Client.Create(t.Context(), api.CreateRequest{Shape: "s-4vcpu-8gb"})
 		contains(t, "a shape that can never fit", refused(t, err, api.ReasonNoCapacity).Message, "smaller shape")
 	})
+}
+
+func TestASandboxCannotFillTheHostsDisk(t *testing.T) {
+	s := idleServer(t)
+	free, err := fsutil.FreeBytes(s.Dir)
+	check(t, errors.Join(err, s.Start("--pool-max", "0", "--min-free-disk-mib", fmt.Sprint(free>>20-200))))
+	hog, neighbour := createOn(t, s, api.CreateRequest{}), createOn(t, s, api.CreateRequest{})
+	_, err = s.Client.Exec(t.Context(), hog.ID, script("dd if=/dev/zero of=/big bs=1M count=3000 oflag=direct"))
+	contains(t, "error", fmt.Sprint(err), "host's disk")
+	eventually(t, "the failure", func() bool { return strings.Contains(hog.refresh().StatusReason, "host's disk") })
+	equal(t, "the neighbour", neighbour.sh("echo works >/file; sync; cat /file"), "works")
+}
+
+func TestJudgeWaitsForRoom(t *testing.T) {
+	stream, err := ownServer(t, "--max-sandboxes", "1").Client.Judge(t.Context(), api.JudgeRequest{
+		DisableOSCalls: true, Programs: slices.Repeat([]api.Program{{Tests: "pass"}}, 5),
+	})
+	check(t, err)
+	defer stream.Close()
+	for _, verdict := range collect(t, stream) {
+		equal(t, "verdict", fmt.Sprintf("%s %d", verdict.Outcome, verdict.Attempts), "passed 1")
+	}
+}
+
+func TestOtherPeoplesFilesAndVMsAreLeftAlone(t *testing.T) {
+	website := t.TempDir()
+	check(t, errors.Join(os.Mkdir(website+"/assets", 0o755), os.WriteFile(website+"/assets/logo", []byte("logo"), 0o644)))
+	mayfly(t, "serve", "--data-dir", website, "--listen=").failed(t, 1, "not Mayfly's", "--data-dir")
+	equal(t, "their file", readFile(t, website+"/assets/logo"), "logo")
+
+	b, copied := newBox(t), idleServer(t)
+	for _, name := range []string{"id", "cgroup.json"} {
+		check(t, fsutil.Clone(filepath.Join(copied.DataDir(), name), filepath.Join(srv.DataDir(), name), 0o600))
+	}
+	check(t, copied.Start("--pool-max", "0"))
+	equal(t, "the original's sandbox", b.sh("echo works"), "works")
 }
 
 func TestFirstUseIsOneSharedBuildWithProgress(t *testing.T) {

@@ -41,8 +41,8 @@ func TestExecResults(t *testing.T) {
 		"stdin that is never read":    {api.ExecRequest{Cmd: "true", Stdin: strings.Repeat("x", 1<<20)}, api.ExecResult{}},
 		"death by signal":             {script("kill -TERM $$"), api.ExecResult{Exit: api.Exit{ExitCode: -1, Signal: "SIGTERM"}}},
 		"nothing of the agent's leaks": {
-			script("ls /proc/$$/fd | xargs; cat /proc/self/timerslack_ns; echo ${GODEBUG:-none}; grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2"),
-			api.ExecResult{Stdout: "0 1 2 3\n50000\nnone\n0000000000000000\n0000000000000000\n"},
+			script("ls -m /proc/$$/fd; cat /proc/self/timerslack_ns; echo ${GODEBUG:-none}; grep -E 'SigIgn|SigBlk' /proc/self/status | cut -f2"),
+			api.ExecResult{Stdout: "0, 1, 2\n50000\nnone\n0000000000000000\n0000000000000000\n"},
 		},
 		"unknown command":   {api.ExecRequest{Cmd: "nope"}, failed("nope: command not found", "ENOENT")},
 		"its own PATH":      {api.ExecRequest{Cmd: "true", Env: map[string]string{"PATH": "/opt"}}, failed("true: command not found", "ENOENT")},

@@ -69,7 +69,8 @@ func TestGuestIsAnOrdinaryMachine(t *testing.T) {
 	b.sh(`python3 -c '
 import ensurepip, os, pty, socket, venv
 pty.openpty()
-socket.create_connection(socket.create_server(("127.0.0.1", 0)).getsockname())
+server = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(server.getsockname())
 os.rename("/usr/share/doc", "/usr/share/moved")'`)
 	equal(t, "a module on demand", b.sh("busybox mount -t binfmt_misc none /mnt && grep -c binfmt_misc /proc/modules"), "1")
 	b.sh("for s in TERM INT HUP QUIT KILL USR1 ABRT; do kill -$s 1; done")
@@ -106,6 +107,12 @@ func TestMonitorIsJailed(t *testing.T) {
 		for _, mount := range mounts {
 			_, writable := mount.Options["rw"]
 			equal(t, mount.MountPoint+" is writable", writable, mount.MountPoint == "/drive1")
+		}
+		descriptors, _ := filepath.Glob(proc + "fd/*")
+		for _, fd := range descriptors {
+			if target, _ := os.Readlink(fd); strings.Contains(target, srv.Dir) {
+				t.Errorf("it holds %s", target)
+			}
 		}
 		equal(t, "its environment", readFile(t, proc+"environ"), "")
 		if !regexp.MustCompile(`Max file size +10737418240 `).MatchString(readFile(t, proc+"limits")) {

@@ -100,6 +100,7 @@ func TestRightProgramsAreNotFailed(t *testing.T) {
 	})
 	judgeAll(t, api.JudgeRequest{DisableOSCalls: true}, []trial{
 		{"as the reference has it", right + "import os; os.getcwd()", failed, "'NoneType' object is not callable"},
+		{"imports what the reference has imported", right + "import multiprocessing, tempfile", passed, ""},
 		{"reads stdin", right + "input()", failed, "OSError"},
 	})
 }

@@ -108,13 +108,13 @@ func eventually(t *testing.T, what string, holds func() bool) {
 }
 
 // refused returns the server's error, which must have the given reason.
-func refused(t *testing.T, err error, reason api.Reason) *api.Error {
+func refused(t *testing.T, err error, reason api.Reason) api.Error {
 	t.Helper()
 	refusal, ok := errors.AsType[*api.Error](err)
 	if !ok || refusal.Reason != reason {
 		t.Fatalf("got %v (%s), want a refusal with reason %s", err, api.ReasonOf(err), reason)
 	}
-	return refusal
+	return *refusal
 }
 
 // ownServer starts a server for one test, which must leave nothing behind.

@@ -91,6 +91,7 @@ func (s *Server) Launch(flags ...string) error {
 	defer log.Close()
 	s.cmd = exec.Command(Binary(), append([]string{"serve", "--data-dir", s.DataDir(), "--listen", "127.0.0.1:0"}, flags...)...)
 	s.cmd.Stdout, s.cmd.Stderr = log, log
+	s.cmd.ExtraFiles = slices.Repeat([]*os.File{log}, 8) // as a shell might leave open; they must not reach a jail
 	if err := s.cmd.Start(); err != nil {
 		return err
 	}

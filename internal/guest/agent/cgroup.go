@@ -28,7 +28,8 @@ const (
 type cgroups struct {
 	mu     sync.Mutex
 	serial int
-	spent  []string // of finished commands; each is removed once it is empty
+	idle   *cgroup  // as good as new: making one costs more than a small command does
+	spent  []string // each is removed once it is empty
 }
 
 func newCgroups() (*cgroups, error) {
@@ -56,42 +57,78 @@ func newCgroups() (*cgroups, error) {
 
 type cgroup struct {
 	path string
-	fd   int
+	// Descriptors of the directory, cgroup.events and memory.events.
+	dir, events, memory int
+	tainted             bool // something in it was killed
 }
 
-func (c *cgroups) create() (*cgroup, error) {
+// take returns an empty cgroup.
+func (c *cgroups) take() (*cgroup, error) {
 	c.mu.Lock()
+	g := c.idle
+	c.idle = nil
 	c.serial++
 	path := workloadPath + "/" + strconv.Itoa(c.serial)
 	c.mu.Unlock()
+	if g != nil {
+		if g.empty() {
+			return g, nil
+		}
+		c.release(g) // a command has deleted it, or moved into it
+	}
 	if err := unix.Mkdir(path, 0o755); err != nil {
 		return nil, fmt.Errorf("make a cgroup: %w", err)
 	}
-	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, fmt.Errorf("open a cgroup: %w", err)
+	g = &cgroup{path: path, dir: -1, events: -1, memory: -1}
+	for name, fd := range map[string]*int{"/": &g.dir, "/cgroup.events": &g.events, "/memory.events": &g.memory} {
+		var err error
+		if *fd, err = unix.Open(path+name, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+			g.tainted = true
+			c.release(g)
+			return nil, fmt.Errorf("open a cgroup: %w", err)
+		}
 	}
-	return &cgroup{path: path, fd: fd}, nil
+	return g, nil
 }
 
 // release gives up g. Background processes keep it alive until a later release.
 func (c *cgroups) release(g *cgroup) {
-	_ = unix.Close(g.fd)
+	reusable := !g.tainted && g.empty() && !g.sawOOMKill()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if reusable && c.idle == nil {
+		c.idle = g
+		return
+	}
+	_, _, _ = unix.Close(g.dir), unix.Close(g.events), unix.Close(g.memory)
 	c.spent = slices.DeleteFunc(append(c.spent, g.path), func(path string) bool {
 		return !errors.Is(unix.Rmdir(path), unix.EBUSY)
 	})
 }
 
-func (g *cgroup) kill() { _ = os.WriteFile(g.path+"/cgroup.kill", []byte("1"), 0) }
+func (g *cgroup) kill() {
+	g.tainted = true
+	_ = os.WriteFile(g.path+"/cgroup.kill", []byte("1"), 0)
+}
+
+// says reports whether the file open at fd has a line, and whether it could be read.
+func says(fd int, line string) (has, ok bool) {
+	var text [256]byte
+	n, err := unix.Pread(fd, text[:], 0)
+	return err == nil && bytes.Contains(text[:n], []byte(line)), err == nil
+}
+
+func (g *cgroup) empty() bool {
+	empty, _ := says(g.events, "populated 0\n")
+	return empty
+}
 
 func (g *cgroup) populated() bool {
-	text, _ := os.ReadFile(g.path + "/cgroup.events")
-	return bytes.Contains(text, []byte("populated 1\n"))
+	populated, _ := says(g.events, "populated 1\n")
+	return populated
 }
 
 func (g *cgroup) sawOOMKill() bool {
-	text, err := os.ReadFile(g.path + "/memory.events")
-	return err == nil && !bytes.Contains(text, []byte("\noom_kill 0\n"))
+	none, ok := says(g.memory, "\noom_kill 0\n")
+	return ok && !none
 }

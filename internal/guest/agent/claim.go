@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -44,7 +43,7 @@ func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
 
 // settle does before a snapshot the chores that every copy would do after it.
 func settle(*protocol.Call) (protocol.Reply, error) {
-	runtime.GC()
+	prepareHeap()
 	unix.Sync()
 	return protocol.Reply{}, nil
 }

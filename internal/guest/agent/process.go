@@ -75,11 +75,11 @@ func (a *agent) start(spec *protocol.Exec) (_ *process, err error) {
 	}
 
 	p := new(process)
-	if p.group, err = a.cgroups.create(); err != nil {
+	if p.group, err = a.cgroups.take(); err != nil {
 		return nil, err
 	}
 	attr := &syscall.ProcAttr{Dir: dir, Env: environ(env), Sys: &syscall.SysProcAttr{
-		Setsid: true, UseCgroupFD: true, CgroupFD: p.group.fd,
+		Setsid: true, UseCgroupFD: true, CgroupFD: p.group.dir,
 	}}
 	if spec.User != "" {
 		attr.Sys.Credential = &acct.Credential

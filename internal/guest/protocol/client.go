@@ -122,6 +122,9 @@ func (c *Client) Call(ctx context.Context, request Request, streams Streams) (Re
 	context.AfterFunc(ctx, func() { _ = stream.Reset() })
 
 	x := &exchange{Streams: streams, stream: stream, frames: NewFrames(stream)}
+	if request.Op != OpList {
+		x.frames.maxMessage = maxSmallReplySize
+	}
 	if err := x.begin(request); err != nil {
 		return Reply{}, unreachable(ctx, err)
 	}
@@ -269,6 +272,10 @@ func decodeReply(ctx context.Context, payload []byte) (Reply, error) {
 type boundedEntries []api.FileInfo
 
 func (e *boundedEntries) UnmarshalJSON(data []byte) error {
+	if *e != nil {
+		return errors.New("entries appears twice")
+	}
+	*e = boundedEntries{}
 	// Decoding into an array drops what does not fit.
 	slots := new([api.MaxListedEntries]*api.FileInfo)
 	if err := json.Unmarshal(data, slots); err != nil {

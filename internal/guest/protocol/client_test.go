@@ -58,6 +58,7 @@ func TestAHostileGuestHarmsOnlyItsOwnCall(t *testing.T) {
 		"sends an unknown frame":    forever(99, ""),
 		"sends an oversized frame":  forever(KindData, strings.Repeat("x", ChunkSize+1)),
 		"replies with nonsense":     forever(KindReply, "]["),
+		"repeats its entries":       forever(KindReply, `{"entries":[],"entries":[]}`),
 		"announces a giant reply":   func(call *Call) { _, _ = call.stream.Write([]byte{byte(KindReply), 0xff, 0xff, 0xff, 0xff}) },
 		"outputs before it started": func(call *Call) { _ = call.Write(KindData, []byte("x")) },
 		"hangs up":                  func(call *Call) { _ = call.stream.Close() },

@@ -26,19 +26,21 @@ const (
 	// ChunkSize bounds a data frame. With the headers of every layer it fits
 	// the 32 KiB that a virtio-serial port takes in one write.
 	ChunkSize = 32<<10 - 64
-	// maxMessageSize bounds a JSON frame.
-	maxMessageSize = 32 << 20
+	// maxMessageSize bounds a request or a listing, and maxSmallReplySize any other reply.
+	maxMessageSize    = 16 << 20
+	maxSmallReplySize = 128 << 10
 )
 
 // Frames reads and writes the frames of one call. Reads need one goroutine, and
 // so do writes.
 type Frames struct {
-	rw      io.ReadWriter
-	in, out []byte
+	rw         io.ReadWriter
+	in, out    []byte
+	maxMessage int
 }
 
 // NewFrames frames rw.
-func NewFrames(rw io.ReadWriter) *Frames { return &Frames{rw: rw} }
+func NewFrames(rw io.ReadWriter) *Frames { return &Frames{rw: rw, maxMessage: maxMessageSize} }
 
 // Write sends one frame.
 func (f *Frames) Write(kind Kind, payload []byte) error {
@@ -68,7 +70,7 @@ func (f *Frames) Read() (Kind, []byte, error) {
 	kind, size := Kind(header[0]), int(binary.BigEndian.Uint32(header[1:]))
 	limit := ChunkSize
 	if kind == KindRequest || kind == KindReply {
-		limit = maxMessageSize
+		limit = f.maxMessage
 	}
 	if size > limit {
 		return 0, nil, fmt.Errorf("frame of %d bytes is over the limit of %d", size, limit)

@@ -36,7 +36,8 @@ CREATE TABLE sandboxes (
     ended_at      BIGINT
 );
 CREATE UNIQUE INDEX sandboxes_live_name ON sandboxes (owner, name) WHERE ended_at IS NULL;
-CREATE INDEX sandboxes_by_owner ON sandboxes (owner, id);
+-- The judge's ended sandboxes, one for each program, are never listed.
+CREATE INDEX sandboxes_listed ON sandboxes (owner, id) WHERE kind = 'user' OR ended_at IS NULL;
 
 -- One row for each change of status, written in that change's transaction.
 CREATE TABLE sandbox_events (

@@ -212,6 +212,9 @@ func enterRoot(root string) error {
 
 // dropPrivileges ensures that nothing a child executes can regain a capability.
 func dropPrivileges() error {
+	// An empty session keyring, not the daemon's. Where this is refused, so is
+	// every other use of keys.
+	_, _ = unix.KeyctlInt(unix.KEYCTL_JOIN_SESSION_KEYRING, 0, 0, 0, 0)
 	for capability := uintptr(0); ; capability++ {
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
 		if errors.Is(err, unix.EINVAL) {

@@ -17,11 +17,11 @@ import (
 // Process is a jailed program, held by a pidfd so that a reused id cannot be
 // mistaken for it. Waiting for it takes no thread.
 type Process struct {
-	PID    int
-	pidfd  *os.File
-	raw    syscall.RawConn
-	done   chan struct{}
-	status string
+	PID             int
+	pidfd           *os.File
+	raw             syscall.RawConn
+	done, unwatched chan struct{}
+	status          string
 }
 
 // Find returns the only process in group, which an earlier daemon started.
@@ -44,7 +44,7 @@ func watch(pid, pidfd int) (*Process, error) {
 	if err := unix.SetNonblock(pidfd, true); err != nil {
 		return nil, errors.Join(err, unix.Close(pidfd))
 	}
-	p := &Process{PID: pid, pidfd: os.NewFile(uintptr(pidfd), "pidfd"), done: make(chan struct{})}
+	p := &Process{PID: pid, pidfd: os.NewFile(uintptr(pidfd), "pidfd"), done: make(chan struct{}), unwatched: make(chan struct{})}
 	var err error
 	if p.raw, err = p.pidfd.SyscallConn(); err != nil {
 		return nil, errors.Join(err, p.pidfd.Close())
@@ -54,6 +54,7 @@ func watch(pid, pidfd int) (*Process, error) {
 }
 
 func (p *Process) wait() {
+	defer close(p.unwatched)
 	err := p.raw.Read(func(fd uintptr) bool {
 		for {
 			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
@@ -91,10 +92,10 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // Status says how it did, as a predicate, once Done is closed.
 func (p *Process) Status() string { return p.status }
 
-// Kill ends the process and waits for it. It must not follow Detach.
+// Kill ends the process and waits for it, unless it has been detached.
 func (p *Process) Kill() {
 	_ = p.raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
-	<-p.done
+	<-p.unwatched
 }
 
 // Detach stops watching the process.

@@ -45,7 +45,7 @@ func machineArgs(spec vmm.Spec, memoryOptions string) []string {
 		"-name", "mayfly,debug-threads=on",
 		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
 		// Without the PIT and the PIC an idle guest costs next to nothing.
-		"-machine", "microvm,rtc=on,acpi=on,pit=off,pic=off,memory-backend=ram",
+		"-machine", "microvm,rtc=on,acpi=on,pit=off,pic=off,ioapic2=off,memory-backend=ram",
 		// SeaBIOS, the default, keeps its ACPI tables at the top of memory, where
 		// QEMU then loads the initramfs. Some sizes of initramfs overwrite them.
 		"-bios", "qboot.rom",

@@ -167,7 +167,10 @@ func (v *vm) Cause() string { return v.cause }
 
 func (v *vm) Kill() {
 	v.process.Kill()
-	<-v.done
+	select {
+	case <-v.done:
+	case <-v.detached:
+	}
 }
 
 func (v *vm) Detach() {
