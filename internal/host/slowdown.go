@@ -23,7 +23,11 @@ import (
 //go:embed slowdown.py
 var slowdownScript string
 
-const maxCalibrationWait = 10 * time.Minute
+const (
+	maxCalibrationWait = 10 * time.Minute
+	// nativePause leaves most of the core to the guest, which has far more to do.
+	nativePause = 400 * time.Millisecond
+)
 
 // calibration is the one shared measurement of the slowdown.
 type calibration struct {
@@ -99,8 +103,8 @@ func (h *Host) measureSlowdown(ctx context.Context, t *template, b *base) (float
 	if err != nil {
 		return 0, err
 	}
-	// Both sides run over the same stretch of time: on a shared machine, the speed
-	// of a core changes from one second to the next.
+	// Both sides take turns on one core: on a shared machine, speed differs by up to
+	// half from one core, and from one second, to the next.
 	marks := &lineMarks{meter: meter}
 	guestDone := make(chan error, 1)
 	go func() {
@@ -108,12 +112,16 @@ func (h *Host) measureSlowdown(ctx context.Context, t *template, b *base) (float
 		guestDone <- err
 	}()
 	var native []float64
-	for len(guestDone) == 0 || len(native) == 0 {
-		rounds, err := nativeRounds(ctx, b.tools)
-		if err != nil {
-			return 0, fmt.Errorf("measure Python on the host: %w", err)
+	pinErr := meter.ShareCore(func() {
+		for err == nil && (len(guestDone) == 0 || len(native) == 0) {
+			var rounds []float64
+			rounds, err = nativeRounds(ctx, b.tools)
+			native = append(native, rounds...)
+			time.Sleep(nativePause)
 		}
-		native = append(native, rounds...)
+	})
+	if err := errors.Join(err, pinErr); err != nil {
+		return 0, fmt.Errorf("measure Python on the host: %w", err)
 	}
 	if err := <-guestDone; err != nil {
 		return 0, fmt.Errorf("measure Python in a guest: %w", err)

@@ -18,10 +18,6 @@ import (
 //go:embed runner.py
 var runnerScript string
 
-// jobsPerCPU is above one because a VM spends some of its life waiting. It does
-// not affect verdicts: waiting for a core is never counted.
-const jobsPerCPU = 2
-
 // Judge serves every caller's batches from one set of slots.
 type Judge struct {
 	control *control.Control
@@ -82,7 +78,9 @@ func (j *Judge) Accept(ctx context.Context, owner string, request api.JudgeReque
 	if err != nil {
 		return nil, err
 	}
-	slots := min(jobsPerCPU*bench.CPUs, bench.Fit)
+	// More than one a core, because a VM spends some of its life waiting. That does
+	// not affect verdicts: waiting for a core is never counted.
+	slots := min((3*bench.CPUs+1)/2, bench.Fit)
 	if err := j.enqueue(request.Programs, slots); err != nil {
 		return nil, err
 	}

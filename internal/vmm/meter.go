@@ -3,11 +3,14 @@
 package vmm
 
 import (
+	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 // Usage is how a VM with one vCPU has spent its time. Time that it spent waiting
@@ -55,6 +58,27 @@ func (m *Meter) Sample() (Usage, error) {
 		return Usage{}, err
 	}
 	return m.ledger.add(now), nil
+}
+
+// ShareCore ties the vCPU to one core for good, and runs f, with any process that
+// it starts, on that same core.
+func (m *Meter) ShareCore(f func()) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var all, one unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &all); err != nil {
+		return err
+	}
+	for cpu := 0; one.Count() == 0; cpu++ {
+		if all.IsSet(cpu) {
+			one.Set(cpu)
+		}
+	}
+	err := errors.Join(unix.SchedSetaffinity(m.vcpu.PID, &one), unix.SchedSetaffinity(0, &one))
+	if err == nil {
+		f()
+	}
+	return errors.Join(err, unix.SchedSetaffinity(0, &all))
 }
 
 func (m *Meter) read() (reading, error) {

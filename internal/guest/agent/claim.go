@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -43,7 +44,7 @@ func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
 
 // settle does before a snapshot the chores that every copy would do after it.
 func settle(*protocol.Call) (protocol.Reply, error) {
-	prepareHeap()
+	runtime.GC()
 	unix.Sync()
 	return protocol.Reply{}, nil
 }

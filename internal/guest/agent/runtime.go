@@ -3,7 +3,6 @@
 package agent
 
 import (
-	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -41,19 +40,6 @@ func quietenRuntime() error {
 		}
 	}
 	return nil
-}
-
-// prepareHeap leaves free memory that has already been faulted in, so that a
-// copy's first calls take no page faults.
-func prepareHeap() {
-	var garbage [][]byte
-	for size := 16; size <= 64<<10; size *= 2 {
-		for range (256 << 10) / size {
-			garbage = append(garbage, bytes.Repeat([]byte{1}, size))
-		}
-	}
-	runtime.KeepAlive(garbage)
-	runtime.GC()
 }
 
 // withNormalTimers runs fork so that its child does not inherit the agent's slack.
