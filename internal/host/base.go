@@ -34,7 +34,7 @@ var kernelArgs = strings.Join([]string{
 	"transparent_hugepage=madvise", "init_on_alloc=0",
 	// The boundary is the VM, so bookkeeping inside it buys nothing, and a restored
 	// guest pays for every path that it takes for the first time.
-	"psi=0", "lsm=landlock", "hardened_usercopy=off", "randomize_kstack_offset=off", "preempt=none", "cgroup.memory=nosocket",
+	"psi=0", "lsm=landlock", "hardened_usercopy=off", "randomize_kstack_offset=off", "preempt=none", "noautogroup", "cgroup.memory=nosocket",
 	"GODEBUG=asyncpreemptoff=1", // for the agent: the kernel passes it on
 }, " ")
 
