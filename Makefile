@@ -36,6 +36,7 @@ unit: test-packages
 # `make e2e RUN=TestName` runs some of them. The server too has the race detector.
 e2e: host-packages test-packages build test/sdk/node_modules
 	$(GO_BUILD) -race -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
+	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck
 	cp bin/mayfly-guest $(TOOLS)/race/
 	go test -race -count=1 -v -timeout $(if $(MAYFLY_TEST_FULL),90m,28m) -run '$(RUN)' \
 		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -161,6 +162,9 @@ func statusOf(exit api.Exit, request api.ExecRequest) error {
 	case exit.Error != "" && exit.Errno == "":
 		return errors.New(exit.Error)
 	case exit.Errno == "ENOENT":
+		if strings.Contains(request.Cmd, " ") {
+			exit.Error += "; for a shell's command line, use sh -c"
+		}
 		warn("%s", exit.Error)
 		return exitStatus(exitNotFound)
 	case exit.Error != "":

@@ -81,6 +81,8 @@ func (e *evaluation) checkFlags() error {
 		return errors.New("--problems is required: it names the file of tasks and their tests")
 	case len(e.ks) == 0 || e.ks[0] < 1:
 		return errors.New("each k must be 1 or more")
+	case e.out == "-":
+		return errors.New("--out must name a file, since the score goes to stdout")
 	case e.Jobs < 0:
 		return errors.New("--jobs must be 1 or more")
 	case e.isolation != "vm":
@@ -146,7 +148,7 @@ func (e *evaluation) run(ctx context.Context, c *client.Client, status *statusLi
 		if err := e.write(partial, verdicts); err != nil {
 			return errors.Join(runErr, err)
 		}
-		warn("the run did not finish; the verdicts so far are in %s", partial)
+		warn("the run did not finish; the %d verdicts so far are in %s", bar.done.Load(), partial)
 		return runErr
 	}
 	report := evalReport{

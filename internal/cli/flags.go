@@ -19,7 +19,9 @@ func addPairs(cmd *cobra.Command, into *map[string]string, name, shorthand, usag
 	cmd.Flags().FuncP(name, shorthand, usage, func(text string) error {
 		key, value, ok := strings.Cut(text, "=")
 		if !ok && fromEnv {
-			value, ok = os.LookupEnv(key)
+			if value, ok = os.LookupEnv(key); !ok {
+				return errors.New("no such variable is set here (sudo drops them); set it, or give KEY=VALUE")
+			}
 		}
 		if !ok {
 			return errors.New("give it as KEY=VALUE")

@@ -18,13 +18,17 @@ import (
 func (a *app) sandboxCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "sandbox", Aliases: []string{"sb"}, Short: "Create, use and destroy sandboxes that last between commands",
-		Long:               "Create, use and destroy sandboxes that last between commands.\n\nSANDBOX is an id or a name.",
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // so that the verb is what is blamed
+		Long:                       "Create, use and destroy sandboxes that last between commands.\n\nSANDBOX is an id or a name.",
+		SuggestionsMinimumDistance: 1,
+		FParseErrWhitelist:         cobra.FParseErrWhitelist{UnknownFlags: true}, // so that the verb is what is blamed
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return usageError(cmd, fmt.Errorf("this version of Mayfly has no `sandbox %s`", args[0]))
+			if len(args) == 0 {
+				return cmd.Help()
 			}
-			return cmd.Help()
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("there is no `sandbox %s`; did you mean `%s`?", args[0], near[0])
+			}
+			return usageError(cmd, fmt.Errorf("this version of Mayfly has no `sandbox %s`", args[0]))
 		},
 	}
 	cmd.AddCommand(a.createCommand(), a.listCommand(), a.getCommand(), a.execCommand(), a.pushCommand(), a.pullCommand(),

@@ -71,7 +71,7 @@ func (c *Control) Authenticate(ctx context.Context, key string) (string, error) 
 	if errors.Is(err, store.ErrNotFound) {
 		return "", &api.Error{
 			Reason: api.ReasonUnauthorized, Fields: map[string]any{"auth": "invalid api key"},
-			Message: "invalid api key; send the one in admin.key, in the server's data directory, as " + api.KeyHeader,
+			Message: "missing or invalid api key; send the one in admin.key, in the server's data directory, as " + api.KeyHeader,
 		}
 	}
 	return owner, err

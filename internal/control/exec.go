@@ -90,7 +90,7 @@ func execSpec(request api.ExecRequest) (spec *protocol.Exec, stdin []byte, err e
 	case request.KeepStdin && !request.Stream:
 		err = invalid("keep_stdin needs stream, which gives the command's id")
 	}
-	err = firstError(err, checkText("cmd", request.Cmd, api.MaxPathBytes), checkArgs(request.Args), checkEnv("env", request.Env),
+	err = cmp.Or(err, checkText("cmd", request.Cmd, api.MaxPathBytes), checkArgs(request.Args), checkEnv("env", request.Env),
 		checkText("cwd", request.Cwd, api.MaxPathBytes), checkText("user", request.User, api.MaxUserBytes))
 	if err != nil {
 		return nil, nil, err

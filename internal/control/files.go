@@ -3,6 +3,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"path"
@@ -34,7 +35,7 @@ type File struct {
 
 func (f File) spec() (*protocol.File, error) {
 	spec := &protocol.File{Path: path.Clean(f.Path), FollowLinks: f.Permissive, User: f.User}
-	err := firstError(checkText("path", f.Path, api.MaxPathBytes), checkText("user", f.User, api.MaxUserBytes))
+	err := cmp.Or(checkText("path", f.Path, api.MaxPathBytes), checkText("user", f.User, api.MaxUserBytes))
 	switch {
 	case err != nil:
 	case !path.IsAbs(f.Path):

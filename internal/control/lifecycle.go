@@ -36,7 +36,7 @@ func refOf(sb *store.Sandbox) host.Ref { return host.Ref{ID: sb.ID, Generation: 
 func (c *Control) Create(ctx context.Context, owner string, request api.CreateRequest, wait time.Duration) (api.Sandbox, error) {
 	size, shapeErr := findShape(request.Shape)
 	image, imageErr := c.findImage(request.Rootfs)
-	err := firstError(shapeErr, imageErr, checkName(request.Name), checkDisk(request.DiskMiB),
+	err := cmp.Or(shapeErr, imageErr, checkName(request.Name), checkDisk(request.DiskMiB),
 		checkEgress(request.Egress), checkEnv("envs", request.Envs), checkLabels(request.Labels))
 	if err != nil {
 		return api.Sandbox{}, err

@@ -16,16 +16,6 @@ var (
 
 func invalid(format string, args ...any) error { return api.Errorf(api.ReasonInvalid, format, args...) }
 
-// firstError returns the first of errs that is not nil.
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func checkName(name string) error {
 	if name != "" && (len(name) > api.MaxNameBytes || !dnsLabel.MatchString(name)) {
 		return invalid("name %.64q is not valid; use up to %d lower-case letters, digits and inner dashes", name, api.MaxNameBytes)

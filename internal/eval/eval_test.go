@@ -85,12 +85,12 @@ func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
 }
 
 func TestResultsKeepEveryFieldAsWritten(t *testing.T) {
-	samples, err := ReadSamples(write(t.TempDir(), `{"z":1.50, "passed":true,"task_id":7,"n":{"big":12345678901234567890},"completion":"\u00e9"}`), problems)
+	samples, err := ReadSamples(write(t.TempDir(), `{"z":1.50, "p":NaN,"q":[-Infinity,"\"NaN"],"passed":true,"task_id":7,"n":{"big":12345678901234567890},"completion":"\u00e9"}`), problems)
 	var out strings.Builder
 	if err == nil {
 		err = WriteResults(&out, samples, []api.Verdict{{Outcome: api.OutcomeFailed, Detail: "a\n\"b\""}})
 	}
-	const want = `{"z": 1.50, "task_id": 7, "n": {"big":12345678901234567890}, "completion": "\u00e9", "result": "failed: a\n\"b\"", "passed": false}` + "\n"
+	const want = `{"z": 1.50, "p": NaN, "q": [-Infinity,"\"NaN"], "task_id": 7, "n": {"big":12345678901234567890}, "completion": "\u00e9", "result": "failed: a\n\"b\"", "passed": false}` + "\n"
 	if err != nil || out.String() != want {
 		t.Fatalf("got %s, %v", &out, err)
 	}
@@ -108,7 +108,7 @@ func FuzzWhatIsReadIsWrittenBack(f *testing.F) {
 		}
 		var out bytes.Buffer
 		_ = WriteResults(&out, samples, make([]api.Verdict, len(samples)))
-		for i, rows := 0, json.NewDecoder(&out); i < len(samples); i++ {
+		for i, rows := 0, json.NewDecoder(bytes.NewReader(maskNonFinite(out.Bytes()))); i < len(samples); i++ {
 			var row map[string]json.RawMessage
 			var completion string
 			if rows.Decode(&row) != nil || json.Unmarshal(row["completion"], &completion) != nil || completion != samples[i].Completion {

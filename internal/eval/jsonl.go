@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"unicode/utf8"
 
@@ -73,10 +75,10 @@ func readRows(path string, each func(row) error) error {
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("%s, line %d: it is over the limit of %d MiB; put one object on each line", path, r.line+1, MaxLineBytes>>20)
 	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("read %s: %w", path, err)
+	if _, named := errors.AsType[*fs.PathError](lines.Err()); lines.Err() != nil && !named {
+		return fmt.Errorf("read %s: %w", path, lines.Err())
 	}
-	return nil
+	return lines.Err()
 }
 
 func parseObject(text []byte) (fields []field, err error) {
@@ -89,10 +91,14 @@ func parseObject(text []byte) (fields []field, err error) {
 	case text[0] != '{':
 		return nil, fmt.Errorf("found %.40q; %s", text, remedy)
 	}
-	if err := json.Unmarshal(text, new(struct{})); err != nil {
-		return nil, fmt.Errorf("%w; %s", err, remedy)
+	strict := text
+	if !json.Valid(strict) {
+		strict = maskNonFinite(text)
+		if err := json.Unmarshal(strict, new(struct{})); err != nil {
+			return nil, fmt.Errorf("%w; %s, with no comma after it, ended by LF or CRLF", err, remedy)
+		}
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder := json.NewDecoder(bytes.NewReader(strict))
 	if _, err := decoder.Token(); err != nil {
 		return nil, err
 	}
@@ -102,9 +108,24 @@ func parseObject(text []byte) (fields []field, err error) {
 		if err := errors.Join(err, decoder.Decode(&f.value)); err != nil {
 			return nil, err
 		}
+		end := int(decoder.InputOffset())
+		copy(f.value, text[end-len(f.value):end])
 		fields = append(fields, f)
 	}
 	return fields, nil
+}
+
+var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+// maskNonFinite puts an empty array of the same length in place of each NaN and
+// Infinity, which Python writes although JSON has neither.
+func maskNonFinite(text []byte) []byte {
+	return stringOrNonFinite.ReplaceAllFunc(text, func(match []byte) []byte {
+		if match[0] == '"' {
+			return match
+		}
+		return fmt.Appendf(nil, "[%*s]", len(match)-2, "")
+	})
 }
 
 // get returns the value of a field that the row must have once.

@@ -2,6 +2,7 @@ package eval
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"io"
 
@@ -36,8 +37,11 @@ func WriteResults(w io.Writer, samples []Sample, verdicts []api.Verdict) error {
 }
 
 func quoted(text string) []byte {
-	encoded, _ := json.Marshal(text) // a string always encodes
-	return encoded
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always encodes
+	return bytes.TrimSpace(buf.Bytes())
 }
 
 func describe(verdict api.Verdict) (result, passed string) {

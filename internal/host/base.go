@@ -56,7 +56,11 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 		return nil, err
 	}
 	defer release()
-	progress(fmt.Sprintf("booting %s with %d vCPU and %d MiB, to take its snapshot", spec.Image, spec.VCPUs, spec.MemMiB))
+	purpose := "to take its snapshot"
+	if spec.Preload != nil {
+		purpose = "to take a snapshot with " + spec.Preload.Argv[0] + " waiting"
+	}
+	progress(fmt.Sprintf("booting %s with %d vCPU and %d MiB, %s", spec.Image, spec.VCPUs, spec.MemMiB, purpose))
 	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("no snapshot after %v", bootTimeout))
 	defer cancel()
 	v, err := h.boot(ctx, spec, b)

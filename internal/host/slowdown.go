@@ -66,7 +66,7 @@ func (h *Host) Slowdown(ctx context.Context, wait time.Duration) (float64, error
 		defer c.mu.Unlock()
 		return c.factor, c.err
 	case <-time.After(time.Until(deadline)):
-		return 0, api.Errorf(api.ReasonPreparing, "first use: measuring the guest's speed")
+		return 0, api.Errorf(api.ReasonPreparing, "measuring the guest's speed")
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
 	}

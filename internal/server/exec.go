@@ -4,6 +4,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -16,6 +17,8 @@ import (
 type ExecBody struct {
 	_ struct{} `additionalProperties:"true"`
 	api.ExecRequest
+	Envs    any `json:"envs,omitempty" hidden:"true"`
+	Timeout any `json:"timeout,omitempty" hidden:"true"`
 }
 
 type execInput struct {
@@ -46,6 +49,9 @@ func (s *server) execRoutes() {
 	content := jsonOf[api.ExecResponse](s)
 	content[typeNDJSON] = described[api.ExecFrame](s)
 	rawRoute(s, op, content, func(x *exchange, in *execInput) error {
+		if err := cmp.Or(misnamed(in.Body.Envs, "envs", "env"), misnamed(in.Body.Timeout, "timeout", "timeout_ms")); err != nil {
+			return err
+		}
 		request := in.Body.ExecRequest
 		if request.Stream = request.Stream || in.Stream; request.Stream {
 			return s.execStreamed(x, in.ID, request)

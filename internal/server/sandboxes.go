@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -59,6 +60,16 @@ type CreateBody struct {
 	_ struct{} `additionalProperties:"true"`
 	api.CreateRequest
 	Unsupported
+	Env any `json:"env,omitempty" hidden:"true"`
+}
+
+// misnamed refuses a field that is an easy slip for another. Ignored, it would
+// look as if it had worked.
+func misnamed(value any, name, meant string) error {
+	if value == nil {
+		return nil
+	}
+	return api.Errorf(api.ReasonInvalid, "this route has no field %q; use %q", name, meant)
 }
 
 type createInput struct {
@@ -70,7 +81,7 @@ func (s *server) create(ctx context.Context, owner string, in *createInput) (api
 	if in.Body == nil {
 		in.Body = new(CreateBody)
 	}
-	if err := in.Body.refuse(); err != nil {
+	if err := cmp.Or(in.Body.refuse(), misnamed(in.Body.Env, "env", "envs")); err != nil {
 		return api.Sandbox{}, err
 	}
 	return s.control.Create(ctx, owner, in.Body.CreateRequest, in.wait())

@@ -54,6 +54,8 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{create, with(`"timeout_minutes":5`), 400, "timeout_minutes"},
 		{create, with(`"snapshot_id":"snap_1"`), 400, "snapshot_id"},
 		{create, with(`"networks":[{"id":"n"}]`), 400, "networks"},
+		{create, with(`"env":{"A":"b"}`), 400, `use "envs"`},
+		{exec, `{"cmd":"true","timeout":1}`, 400, `use "timeout_ms"`},
 		{exec, `{}`, 400, "cmd"},
 		{exec, `{"cmd":""}`, 400, "cmd is empty"},
 		{exec, `{"cmd":"true","cwd":"tmp"}`, 400, "absolute"},

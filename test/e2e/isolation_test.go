@@ -19,6 +19,7 @@ import (
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/test/testbed"
 )
 
 func readFile(t *testing.T, path string) string {
@@ -120,6 +121,17 @@ func TestMonitorIsJailed(t *testing.T) {
 		}
 	}
 	equal(t, "distinct users", len(uids), 2)
+}
+
+func TestJailOnCgroupV2(t *testing.T) {
+	b := newBox(t)
+	b.upload("/usr/bin/jailcheck", readFile(t, filepath.Join(filepath.Dir(testbed.Binary()), "jailcheck")), client.CreateOptions{Mode: 0o755})
+	// As in a container: the daemon shares its cgroup with other processes.
+	const enter = "mkdir -p /sys/fs/cgroup/host; echo $$ >/sys/fs/cgroup/host/cgroup.procs; "
+	equal(t, "its cgroup", b.sh(enter+"mkdir /dev/net; mknod /dev/net/tun c 10 200; jailcheck start; true"), "/sys/fs/cgroup/host/mayfly-check/vm")
+	equal(t, "its limits", b.sh("cd /sys/fs/cgroup/host/mayfly-check/vm; cat memory.max pids.max cpu.max cpu.weight | xargs"), "104857600 50 25000 100000 5")
+	equal(t, "its successor", b.sh("jailcheck adopt"), "200 true false")
+	equal(t, "what is left", b.sh("find /sys/fs/cgroup -name mayfly-check; pgrep program || true"), "")
 }
 
 func TestShapeLimits(t *testing.T) {
