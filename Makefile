@@ -13,7 +13,7 @@ STAMP := -X github.com/mayfly-vm/mayfly/internal/version.Version=$(VERSION)
 
 # Jailing a VM needs root. Nothing else here runs as root.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-PASSED := $(foreach v,MAYFLY_DATA_DIR MAYFLY_CACHE_DIR MAYFLY_TEST_DATA http_proxy https_proxy no_proxy,$(if $($(v)),"$(v)=$($(v))"))
+PASSED := $(strip $(foreach v,MAYFLY_DATA_DIR MAYFLY_CACHE_DIR MAYFLY_TEST_DATA http_proxy https_proxy no_proxy,$(if $($(v)),"$(v)=$($(v))")))
 AS_ROOT := $(strip $(SUDO) $(if $(PASSED),env $(PASSED)))
 
 build:
