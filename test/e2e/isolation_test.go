@@ -271,9 +271,11 @@ func TestDeathIsReportedWithItsCause(t *testing.T) {
 			b := newBox(t)
 			pid, _, err := srv.MonitorOf(b.ID)
 			check(t, err)
-			running := b.start(script(command + "\nsleep 300"))
+			running := b.start(script("sleep 300"))
 			if command == "" {
 				check(t, syscall.Kill(pid, syscall.SIGKILL))
+			} else {
+				_, _ = srv.Client.Exec(t.Context(), b.ID, script(command)) // which may or may not get to return
 			}
 			<-running.done
 			contains(t, "the command's error", fmt.Sprint(running.err), cause)

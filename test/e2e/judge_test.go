@@ -126,7 +126,7 @@ func TestVerdictsDoNotDependOnLoad(t *testing.T) {
 		{"wrong", wrong, failed, ""},
 	}
 	alone := judgeAll(t, api.JudgeRequest{Jobs: 1, TimeLimitMS: 1000}, trials)
-	if spent := alone[1].TimeMS; spent < 400 {
+	if spent := alone[1].TimeMS; spent < 250 { // divided by the slowdown, it would be about 30
 		t.Errorf("500 ms asleep was charged as %v ms", spent)
 	}
 	ctx, stop := context.WithTimeout(t.Context(), 2*testbed.Patience)
