@@ -185,7 +185,9 @@ func TestGuestOutOfMemory(t *testing.T) {
 	hog := []string{"-c", "x = b'1' * 2**20; held = [x + b'' + bytes(1) for _ in range(1024)]"}
 	equal(t, "the hog", b.exec(api.ExecRequest{Cmd: "python3", Args: hog}).Exit, api.Exit{ExitCode: -1, Signal: "SIGKILL", OOMKilled: true})
 	equal(t, "the next command", b.exec(script("pgrep -c sleep")), api.ExecResult{Stdout: "1\n"})
-	got := mayfly(t, "sandbox", "exec", b.ID, "--", "python3", hog[0], hog[1])
+	// This one grows slowly, and so long evicts its own code rather than run out.
+	const creeper = "import json, re\nheld = [b'1' * 2**20 + bytes(1) for _ in range(130)]\nwhile True: held.append(json.dumps(sorted(re.findall('a', 'a'))) * 9000)"
+	got := mayfly(t, "sandbox", "exec", b.ID, "--", "python3", "-c", creeper)
 	equal(t, "the CLI's status", got.status, 137)
 	contains(t, "the CLI's message", got.stderr, "out of memory", "--shape")
 }

@@ -41,6 +41,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("set up cgroups: %w", err)
 	}
+	go endThrashing()
 	port, err := openPort()
 	if err != nil {
 		return fmt.Errorf("open the host's port: %w", err)
