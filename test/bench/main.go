@@ -20,8 +20,8 @@ import (
 )
 
 var (
-	rounds   = flag.Int("rounds", 30, "times to measure each create, and runc")
-	boots    = flag.Int("boots", 3, "times to measure a cold boot")
+	rounds   = flag.Int("rounds", 20, "times to measure each create, and runc")
+	boots    = flag.Int("boots", 5, "times to measure a cold boot")
 	skipEval = flag.Bool("skip-eval", false, "leave out the scoring of HumanEval")
 )
 
