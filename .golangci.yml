@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [faults]
+
 linters:
   default: standard
   enable: [bodyclose, depguard, errorlint, misspell, nilerr, nolintlint, revive, rowserrcheck, unconvert, unparam]
@@ -71,6 +74,7 @@ linters:
           deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
             - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/crash
         host:
           list-mode: lax
           files: ["**/internal/host/**"]
@@ -79,6 +83,7 @@ linters:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/vmm$
             - github.com/mayfly-vm/mayfly/internal/snapshot
+            - github.com/mayfly-vm/mayfly/internal/crash
             - github.com/mayfly-vm/mayfly/internal/image
             - github.com/mayfly-vm/mayfly/internal/guest/protocol
             - github.com/mayfly-vm/mayfly/internal/cgroup
@@ -91,6 +96,8 @@ linters:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/vmm$
             - github.com/mayfly-vm/mayfly/internal/vmm/jail
+            - github.com/mayfly-vm/mayfly/internal/vmm/dirty
+            - github.com/mayfly-vm/mayfly/internal/crash
             - github.com/mayfly-vm/mayfly/internal/guest/protocol
             - github.com/mayfly-vm/mayfly/internal/guest/kmod
             - github.com/mayfly-vm/mayfly/internal/cgroup

@@ -33,9 +33,10 @@ test-full: test
 unit: test-packages
 	RAPID_SEED=1 RAPID_NOFAILFILE=true go test -race -count=1 $$(go list ./... | grep -v /test/e2e)
 
-# `make e2e RUN=TestName` runs some of them. The server too has the race detector.
+# `make e2e RUN=TestName` runs some of them. The server too has the race detector, and
+# the points at which a test can have it kill itself.
 e2e: host-packages test-packages build test/sdk/node_modules
-	$(GO_BUILD) -race -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
+	$(GO_BUILD) -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck
 	cp bin/mayfly-guest $(TOOLS)/race/
 	go test -race -count=1 -v -timeout $(if $(MAYFLY_TEST_FULL),90m,28m) -run '$(RUN)' \
@@ -60,7 +61,7 @@ host-packages:
 	@scripts/install-packages mmdebstrap=mmdebstrap debian-archive-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 test-packages:
-	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm
+	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm xfsprogs=/usr/sbin/mkfs.xfs e2fsprogs=/usr/sbin/mke2fs
 
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
 	GOBIN=$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

@@ -20,6 +20,7 @@ const (
 	ReasonMethodNotAllowed Reason = "method_not_allowed"
 	ReasonRequestTimeout   Reason = "request_timeout"
 	ReasonConflict         Reason = "conflict"
+	ReasonUnrestorable     Reason = "unrestorable"
 	ReasonTooLarge         Reason = "too_large"
 	ReasonNotJSON          Reason = "not_json"
 	ReasonBusy             Reason = "busy"
@@ -39,6 +40,7 @@ var statusOf = map[Reason]int{
 	ReasonMethodNotAllowed: http.StatusMethodNotAllowed,
 	ReasonRequestTimeout:   http.StatusRequestTimeout,
 	ReasonConflict:         http.StatusConflict,
+	ReasonUnrestorable:     http.StatusConflict,
 	ReasonTooLarge:         http.StatusRequestEntityTooLarge,
 	ReasonNotJSON:          http.StatusUnsupportedMediaType,
 	ReasonBusy:             http.StatusTooManyRequests,

@@ -19,6 +19,19 @@ const (
 	DefaultPageSize    = 50
 	MaxPageSize        = 500
 
+	MaxForkCount          = 256
+	MaxSnapshotNameBytes  = 63
+	MinTimeoutMinutes     = 2
+	MaxTimeoutMinutes     = 1440
+	SigtermNotice         = time.Minute
+	MinAutoPauseSeconds   = 60
+	MinDestroyIdleSeconds = 5
+	MaxIdleSeconds        = 86400
+	MaxPrePauseTime       = 5 * time.Second
+	MaxPostResumeWait     = 10 * time.Second
+	MaxSelfReasonBytes    = 128
+	MaxLogBytes           = 64 << 10
+
 	MaxExecBodyBytes     = 16 << 20
 	MaxArgBytes          = 128<<10 - 1 // Linux's own limit on one argument
 	MaxArgsBytes         = 1 << 20

@@ -44,7 +44,7 @@ const EgressNone = "@none"
 
 // CreateRequest asks for a sandbox.
 type CreateRequest struct {
-	Shape   string            `json:"shape,omitempty" doc:"Required: an id from /v1/shapes"`
+	Shape   string            `json:"shape,omitempty" doc:"An id from /v1/shapes. Required, unless snapshot_id is given"`
 	Rootfs  string            `json:"rootfs,omitempty" doc:"A name from /v1/rootfs; base if absent"`
 	Name    string            `json:"name,omitempty" doc:"A lower-case DNS label, unique among the owner's live sandboxes. It becomes the hostname"`
 	DiskMiB int               `json:"disk_mib,omitempty" doc:"A multiple of 10240 up to 61440; the shape's default if absent"`
@@ -52,13 +52,26 @@ type CreateRequest struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 	Egress  []string          `json:"egress,omitempty" doc:"Sandboxes have no network, so only @none is accepted"`
 	Region  string            `json:"region,omitempty" maxLength:"64" doc:"Recorded and returned; it has no effect"`
+
+	SnapshotID string `json:"snapshot_id,omitempty" doc:"In place of rootfs: the id or name of a snapshot to start from"`
+	ColdBoot   bool   `json:"cold_boot,omitempty" doc:"Boot from the snapshot's disk, and leave out its memory"`
+	Lifetime
+}
+
+// Lifetime says when a sandbox is paused or destroyed unasked. Zero is never.
+// A sandbox is idle while it has no command or file transfer in progress.
+type Lifetime struct {
+	TimeoutMinutes          int  `json:"timeout_minutes,omitempty" doc:"Destroy it after this long, paused or not: 2 to 1440"`
+	SigtermBeforeExpiry     bool `json:"sigterm_before_expiry,omitempty" doc:"Send SIGTERM to its processes a minute before that"`
+	AutoPauseAfterSeconds   int  `json:"auto_pause_after_seconds,omitempty" doc:"Pause it when it has been idle this long: 60 to 86400"`
+	DestroyAfterIdleSeconds int  `json:"destroy_after_idle_seconds,omitempty" doc:"Destroy it when it has been idle this long: 5 to 86400"`
 }
 
 // Sandbox describes a sandbox, live or ended.
 type Sandbox struct {
 	ID             string            `json:"id"`
 	Status         Status            `json:"status"`
-	StatusReason   string            `json:"status_reason,omitempty" doc:"Why a sandbox failed"`
+	StatusReason   string            `json:"status_reason,omitempty" doc:"Why it failed or cannot resume, or was paused or destroyed unasked"`
 	Name           string            `json:"name"`
 	IP             string            `json:"ip" doc:"Empty: sandboxes have no network"`
 	Shape          string            `json:"shape"`
@@ -77,6 +90,12 @@ type Sandbox struct {
 	CreatedAt      Time              `json:"created_at" format:"date-time"`
 	RunningAt      *Time             `json:"running_at,omitempty" format:"date-time"`
 	DestroyedAt    *Time             `json:"destroyed_at,omitempty" format:"date-time"`
+	PausedAt       *Time             `json:"paused_at,omitempty" format:"date-time" doc:"When it was last paused"`
+	LastResumedAt  *Time             `json:"last_resumed_at,omitempty" format:"date-time"`
+	ExpiresAt      *Time             `json:"expires_at,omitempty" format:"date-time"`
+	ForkedFrom     string            `json:"forked_from,omitempty"`
+	SnapshotID     string            `json:"snapshot_id,omitempty" doc:"The snapshot that it was created from, or last rolled back to"`
+	Lifetime
 }
 
 // Shape is a size of sandbox.

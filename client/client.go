@@ -115,12 +115,14 @@ type request struct {
 	waitFor []api.Reason
 }
 
-func sandboxPath(id, rest string) string {
+func segment(id string) string {
 	if strings.Trim(id, ".") == "" {
-		id = "-" // such an id would name another route
+		return "-" // such an id would name another route
 	}
-	return "/v1/sandboxes/" + url.PathEscape(id) + rest
+	return url.PathEscape(id)
 }
+
+func sandboxPath(id, rest string) string { return "/v1/sandboxes/" + segment(id) + rest }
 
 // send returns a successful answer, whose body the caller must close.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {

@@ -15,6 +15,17 @@ func get(path string) request {
 	return request{method: http.MethodGet, path: path, query: url.Values{}}
 }
 
+func post(path string, body any) request {
+	return request{method: http.MethodPost, path: path, json: body}
+}
+
+// patientPost waits out whatever the server must first build.
+func patientPost(path string, body any) request {
+	r := post(path, body)
+	r.waitFor = []api.Reason{api.ReasonPreparing}
+	return r
+}
+
 // Health checks that the server is up.
 func (c *Client) Health(ctx context.Context) error {
 	_, err := call[api.Health](ctx, c, get("/healthz"))
@@ -31,6 +42,16 @@ func (c *Client) System(ctx context.Context) (api.SystemInfo, error) {
 	return call[api.SystemInfo](ctx, c, get("/v1/system"))
 }
 
+// DiskUsage says what takes the space in the server's data directory.
+func (c *Client) DiskUsage(ctx context.Context) (api.DiskUsage, error) {
+	return call[api.DiskUsage](ctx, c, get("/v1/system/df"))
+}
+
+// Verify has the server read every snapshot and image, which may take minutes.
+func (c *Client) Verify(ctx context.Context) (api.Verification, error) {
+	return call[api.Verification](ctx, c, post("/v1/system/verify", nil))
+}
+
 // Shapes lists the sizes of sandbox.
 func (c *Client) Shapes(ctx context.Context) ([]api.Shape, error) {
 	return allPages[api.Shape](ctx, c, get("/v1/shapes"), 0, 0)
@@ -42,13 +63,16 @@ func (c *Client) Rootfs(ctx context.Context) (api.RootfsCatalog, error) {
 }
 
 // Create returns a sandbox that is ready for commands, with the default shape if
-// the request has none. It waits for an image that must first be built.
+// the request has neither a shape nor a snapshot. It waits for an image that must
+// first be built.
 func (c *Client) Create(ctx context.Context, create api.CreateRequest) (api.Sandbox, error) {
-	create.Shape = cmp.Or(create.Shape, api.DefaultShape)
+	if create.SnapshotID == "" {
+		create.Shape = cmp.Or(create.Shape, api.DefaultShape)
+	}
 	if err := checkUTF8(nil, create.Envs, create.Labels); err != nil {
 		return api.Sandbox{}, err
 	}
-	return call[api.Sandbox](ctx, c, request{method: http.MethodPost, path: "/v1/sandboxes", json: create, waitFor: []api.Reason{api.ReasonPreparing}})
+	return call[api.Sandbox](ctx, c, patientPost("/v1/sandboxes", create))
 }
 
 // Get describes a sandbox, live or ended.

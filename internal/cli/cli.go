@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -65,7 +66,7 @@ neither set they go to the local daemon, which root starts on demand.`,
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(a.runCommand(), a.evalCommand(), a.sandboxCommand(), versionCommand())
+	root.AddCommand(a.runCommand(), a.evalCommand(), a.sandboxCommand(), a.systemCommand(), versionCommand())
 	root.AddCommand(platform.Commands...)
 	cmd, err := root.ExecuteC()
 	a.status.clear()
@@ -94,6 +95,8 @@ func remedy(err error) string {
 	switch {
 	case api.ReasonOf(err) == api.ReasonUnauthorized:
 		return " (set MAYFLY_API_KEY to it)"
+	case strings.Contains(err.Error(), "cold_boot"):
+		return " (the flag is --cold-boot)"
 	case errors.Is(err, client.ErrConnect):
 		return "; check that `mayfly serve` is running, and that MAYFLY_URL points at it"
 	}
@@ -102,6 +105,25 @@ func remedy(err error) string {
 
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+}
+
+// group is a command that only holds verbs.
+func group(name, short string, verbs ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, SuggestionsMinimumDistance: 1,
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // so that the verb is what is blamed
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("there is no `%s %s`; did you mean `%s`?", name, args[0], near[0])
+			}
+			return usageError(cmd, fmt.Errorf("this version of Mayfly has no `%s %s`", name, args[0]))
+		},
+	}
+	cmd.AddCommand(verbs...)
+	return cmd
 }
 
 // arguments checks that there are from least to most arguments, or any more if most is negative.

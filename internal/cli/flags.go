@@ -38,13 +38,46 @@ func addEnv(cmd *cobra.Command, into *map[string]string) {
 	addPairs(cmd, into, "env", "e", "set a variable, as `KEY=VALUE`, or KEY to pass on yours (repeatable)", true)
 }
 
+// parseDuration takes a number of seconds too.
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	return time.ParseDuration(text)
+}
+
+// addIdleLimit adds a flag whose value is whole seconds, or zero for "off".
+func addIdleLimit(cmd *cobra.Command, name string, least int, usage string, set func(seconds int)) {
+	cmd.Flags().Func(name, usage, func(text string) error {
+		duration, err := parseDuration(text)
+		if text != "off" && (err != nil || duration < time.Duration(least)*time.Second || duration > api.MaxIdleSeconds*time.Second) {
+			return fmt.Errorf("give a duration from %ds to 24h, such as 10m, or off", least)
+		}
+		set(int(duration / time.Second))
+		return nil
+	})
+}
+
+const (
+	timeoutUsage     = "destroy it this many `minutes` from now, paused or not"
+	sigtermUsage     = "send SIGTERM to its processes a minute before that"
+	autoPauseUsage   = "pause it after this `duration` with no command or transfer"
+	destroyIdleUsage = "destroy it after this `duration` with no command or transfer"
+	coldBootUsage    = "boot from the saved disk, without its memory and processes"
+	egressUsage      = "egress `rule`; sandboxes have no network, so only @none is accepted"
+)
+
+func addLifetimeFlags(cmd *cobra.Command, l *api.Lifetime) {
+	cmd.Flags().IntVar(&l.TimeoutMinutes, "timeout-minutes", 0, timeoutUsage)
+	cmd.Flags().BoolVar(&l.SigtermBeforeExpiry, "sigterm-before-expiry", false, sigtermUsage)
+	addIdleLimit(cmd, "auto-pause", api.MinAutoPauseSeconds, autoPauseUsage, func(seconds int) { l.AutoPauseAfterSeconds = seconds })
+	addIdleLimit(cmd, "destroy-after-idle", api.MinDestroyIdleSeconds, destroyIdleUsage, func(seconds int) { l.DestroyAfterIdleSeconds = seconds })
+}
+
 // addTimeout adds --timeout, which takes a duration or a number of seconds.
 func addTimeout(cmd *cobra.Command, millis *int64, limit time.Duration, usage string) {
 	cmd.Flags().Func("timeout", usage, func(text string) error {
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			text += "s"
-		}
-		duration, err := time.ParseDuration(text)
+		duration, err := parseDuration(text)
 		if err != nil || duration < time.Millisecond || duration > limit {
 			return fmt.Errorf("give a duration from 1ms to %v, such as 30s or 5m", limit)
 		}
@@ -55,11 +88,18 @@ func addTimeout(cmd *cobra.Command, millis *int64, limit time.Duration, usage st
 
 func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 	flags := cmd.Flags()
-	flags.StringVar(&request.Shape, "shape", api.DefaultShape, "size of the VM; see 'mayfly sandbox shapes'")
-	flags.StringVar(&request.Rootfs, "rootfs", api.DefaultRootfs, "root image; see 'mayfly sandbox rootfs'")
+	flags.StringVar(&request.Shape, "shape", "", "size of the VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+", or the snapshot's)")
+	flags.StringVar(&request.Rootfs, "rootfs", "", "root image; see 'mayfly sandbox rootfs' (default "+api.DefaultRootfs+")")
+	flags.Func("snapshot", "start from the snapshot with this id or `name`", func(text string) error {
+		if request.SnapshotID = text; text == "" { // as from an unset variable
+			return errors.New("it is empty")
+		}
+		return nil
+	})
+	flags.BoolVar(&request.ColdBoot, "cold-boot", false, "with --snapshot: "+coldBootUsage)
 	flags.StringVar(&request.Name, "name", "", "name, which is also the hostname")
 	flags.IntVar(&request.DiskMiB, "disk-mib", 0, "size of the disk, a multiple of 10240 (default: the shape's)")
-	flags.StringArrayVar(&request.Egress, "egress", nil, "egress `rule`; sandboxes have no network, so only @none is accepted")
+	flags.StringArrayVar(&request.Egress, "egress", nil, egressUsage)
 	addEnv(cmd, &request.Envs)
 	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
 }

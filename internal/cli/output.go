@@ -14,6 +14,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 )
@@ -61,6 +62,26 @@ func (t *table) row(cells ...any) {
 	}
 	fmt.Fprintln(t.w, strings.Join(texts, "\t"))
 }
+
+// fields prints names and values, leaving out the empty ones.
+func (t *table) fields(lines [][2]string) {
+	for _, line := range lines {
+		if line[1] != "" {
+			t.row(line[0], line[1])
+		}
+	}
+}
+
+// printIDs prints a list as JSON, or as one id to a line.
+func printIDs[T any](f *format, all []T, idOf func(T) string) error {
+	return f.print(all, func(t *table) {
+		for _, one := range all {
+			t.row(idOf(one))
+		}
+	})
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
 // printable spells out what a terminal would act on, in text that may come from a sandbox.
 func printable(text string) string {

@@ -10,12 +10,16 @@ import (
 	"github.com/mayfly-vm/mayfly/client"
 )
 
-// cleanupWait bounds what the CLI still does after it has been interrupted.
-const cleanupWait = 30 * time.Second
+const (
+	// cleanupWait bounds what the CLI still does after it has been interrupted.
+	cleanupWait = 30 * time.Second
+	// orphanSeconds is how long the sandbox of a `mayfly run` that was killed outlasts it.
+	orphanSeconds = 10
+)
 
 func (a *app) runCommand() *cobra.Command {
 	var (
-		create api.CreateRequest
+		create = api.CreateRequest{Lifetime: api.Lifetime{DestroyAfterIdleSeconds: orphanSeconds}}
 		exec   api.ExecRequest
 	)
 	cmd := &cobra.Command{
@@ -69,6 +73,6 @@ func discard(ctx context.Context, c *client.Client, id string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupWait)
 	defer cancel()
 	if _, err := c.Destroy(ctx, id); err != nil {
-		warn("the sandbox is left over (%v); remove it with: mayfly sandbox rm %s", err, id)
+		warn("the sandbox may be left over (%v); remove it with: mayfly sandbox rm %s", err, id)
 	}
 }

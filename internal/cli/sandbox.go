@@ -16,23 +16,11 @@ import (
 )
 
 func (a *app) sandboxCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "sandbox", Aliases: []string{"sb"}, Short: "Create, use and destroy sandboxes that last between commands",
-		Long:                       "Create, use and destroy sandboxes that last between commands.\n\nSANDBOX is an id or a name.",
-		SuggestionsMinimumDistance: 1,
-		FParseErrWhitelist:         cobra.FParseErrWhitelist{UnknownFlags: true}, // so that the verb is what is blamed
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("there is no `sandbox %s`; did you mean `%s`?", args[0], near[0])
-			}
-			return usageError(cmd, fmt.Errorf("this version of Mayfly has no `sandbox %s`", args[0]))
-		},
-	}
-	cmd.AddCommand(a.createCommand(), a.listCommand(), a.getCommand(), a.execCommand(), a.pushCommand(), a.pullCommand(),
-		a.removeCommand(), a.shapesCommand(), a.rootfsCommand())
+	cmd := group("sandbox", "Create, use, pause, fork and destroy sandboxes that last between commands",
+		a.createCommand(), a.listCommand(), a.getCommand(), a.execCommand(), a.pushCommand(), a.pullCommand(), a.removeCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.forkCommand(), a.rollbackCommand(), a.snapshotCommand(),
+		a.editCommand(), a.resizeCommand(), a.logsCommand(), selfCommand(), a.shapesCommand(), a.rootfsCommand())
+	cmd.Aliases, cmd.Long = []string{"sb"}, cmd.Short+".\n\nSANDBOX is an id or a name."
 	return cmd
 }
 
@@ -69,7 +57,8 @@ func (a *app) createCommand() *cobra.Command {
 	var request api.CreateRequest
 	cmd := &cobra.Command{Use: "create", Short: "Create a sandbox, and print its id", Args: arguments(0, 0)}
 	addCreateFlags(cmd, &request)
-	refuseFlags(cmd, "ingress", "network", "disk", "ssh-key", "auto-pause", "timeout-minutes", "sigterm-before-expiry")
+	addLifetimeFlags(cmd, &request.Lifetime)
+	refuseFlags(cmd, "ingress", "network", "disk", "ssh-key")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		sb, err := a.create(ctx, c, request)
@@ -144,19 +133,29 @@ func (a *app) getCommand() *cobra.Command {
 			return err
 		}
 		return format.print(sb, func(t *table) {
-			for _, line := range [][2]string{
+			t.fields([][2]string{
 				{"id", sb.ID}, {"name", sb.Name}, {"status", string(sb.Status)}, {"reason", sb.StatusReason},
-				{"shape", fmt.Sprintf("%s (%d vCPU, %d MiB of memory, %d MiB of disk)", sb.Shape, sb.VCPU, sb.MemMiB, sb.DiskMiB)},
-				{"rootfs", sb.Rootfs}, {"labels", pairs(sb.Labels)}, {"envs", strings.Join(sb.Envs, ",")},
-				{"created", localTime(&sb.CreatedAt)}, {"ended", localTime(sb.DestroyedAt)},
-			} {
-				if line[1] != "" {
-					t.row(line[0], line[1])
-				}
-			}
+				{"shape", describeShape(sb.Shape, sb.VCPU, sb.MemMiB, sb.DiskMiB)},
+				{"rootfs", sb.Rootfs}, {"snapshot", sb.SnapshotID}, {"forked from", sb.ForkedFrom},
+				{"labels", pairs(sb.Labels)}, {"envs", strings.Join(sb.Envs, ",")},
+				{"pauses after", idleLimit(sb.AutoPauseAfterSeconds)}, {"is destroyed after", idleLimit(sb.DestroyAfterIdleSeconds)},
+				{"created", localTime(&sb.CreatedAt)}, {"last paused", localTime(sb.PausedAt)}, {"last resumed", localTime(sb.LastResumedAt)},
+				{"expires", localTime(sb.ExpiresAt)}, {"ended", localTime(sb.DestroyedAt)},
+			})
 		})
 	})
 	return cmd
+}
+
+func describeShape(id string, vcpu, memMiB, diskMiB int) string {
+	return fmt.Sprintf("%s (%d vCPU, %d MiB of memory, %d MiB of disk)", id, vcpu, memMiB, diskMiB)
+}
+
+func idleLimit(seconds int) string {
+	if seconds == 0 {
+		return ""
+	}
+	return fmt.Sprint(time.Duration(seconds)*time.Second, " idle")
 }
 
 func (a *app) execCommand() *cobra.Command {
@@ -189,31 +188,34 @@ func (a *app) execCommand() *cobra.Command {
 }
 
 func (a *app) removeCommand() *cobra.Command {
-	var force bool
 	cmd := &cobra.Command{Use: "rm SANDBOX...", Aliases: []string{"destroy"}, Short: "Destroy sandboxes, and print their ids", Args: arguments(1, -1)}
-	cmd.Flags().BoolVarP(&force, "force", "f", false, "ignore those that do not exist")
+	cmd.RunE = removeEach(a, cmd, idOfSandbox, func(ctx context.Context, c *client.Client, arg string) (api.Sandbox, error) {
+		id, err := resolve(ctx, c, arg)
+		if err != nil {
+			return api.Sandbox{}, err
+		}
+		return c.Destroy(ctx, id)
+	})
+	return cmd
+}
+
+func idOfSandbox(sb api.Sandbox) string { return sb.ID }
+
+// removeEach is the body of an rm, which goes on after a failure.
+func removeEach[T any](a *app, cmd *cobra.Command, idOf func(T) string, remove func(context.Context, *client.Client, string) (T, error)) func(*cobra.Command, []string) error {
+	force := cmd.Flags().BoolP("force", "f", false, "ignore those that do not exist")
 	format := addOutput(cmd)
-	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) (failed error) {
-		removed := []api.Sandbox{}
+	return a.connected(func(ctx context.Context, c *client.Client, args []string) (failed error) {
+		removed := []T{}
 		for _, arg := range args {
-			var sb api.Sandbox
-			id, err := resolve(ctx, c, arg)
-			if err == nil {
-				sb, err = c.Destroy(ctx, id)
-			}
-			if err == nil {
-				removed = append(removed, sb)
-			} else if !force || api.ReasonOf(err) != api.ReasonNotFound {
+			if one, err := remove(ctx, c, arg); err == nil {
+				removed = append(removed, one)
+			} else if !*force || api.ReasonOf(err) != api.ReasonNotFound {
 				failed = errors.Join(failed, err)
 			}
 		}
-		return errors.Join(failed, format.print(removed, func(t *table) {
-			for _, sb := range removed {
-				t.row(sb.ID)
-			}
-		}))
+		return errors.Join(failed, printIDs(format, removed, idOf))
 	})
-	return cmd
 }
 
 func (a *app) shapesCommand() *cobra.Command {

@@ -27,10 +27,22 @@ type Host interface {
 	Prepare(ctx context.Context, template host.Template, wait time.Duration) error
 	Slowdown(ctx context.Context, wait time.Duration) (float64, error)
 
+	CheckRoom(ctx context.Context, count, memMiB int) error
 	Start(ctx context.Context, ref host.Ref, spec host.Spec) error
-	Stop(ctx context.Context, ref host.Ref) error
+	Stop(ctx context.Context, ref host.Ref, fate string) (host.Logs, error)
+	Grow(ctx context.Context, ref host.Ref, mib int) error
+	Logs(ctx context.Context, ref host.Ref) (host.Logs, error)
 	Sandboxes() []host.Ref
 	Deaths() <-chan host.Death
+
+	Pause(ctx context.Context, ref host.Ref) (host.Logs, error)
+	Save(ctx context.Context, ref host.Ref, name string, diskOnly bool) error
+	HasSaved(ctx context.Context, name string) (bool, error)
+	Size(ctx context.Context, name string, wait time.Duration) (int64, error)
+	Drop(ctx context.Context, name string) error
+	KeepOnly(ctx context.Context, keep map[string]bool) error
+	Usage(ctx context.Context) (all []host.Holding, free int64, reflinks bool, err error)
+	Verify(ctx context.Context) ([]host.Holding, error)
 
 	Call(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams) (protocol.Reply, error)
 	CallTimed(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams, limit time.Duration) (protocol.Reply, host.Spent, error)
@@ -43,26 +55,47 @@ type Control struct {
 	secrets *secret.Box
 	log     *slog.Logger
 
-	stop    context.CancelFunc
+	locks    locks
+	activity activity
+	// parallel is how many of one job's VMs are started or paused at once.
+	parallel int
+
+	ctx     context.Context // cancelled by Close
+	cancel  context.CancelFunc
 	workers sync.WaitGroup
 }
 
 // Start makes records and VMs agree, and keeps them so until Close.
 func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.Box, log *slog.Logger) (*Control, error) {
-	c := &Control{store: db, host: machine, secrets: secrets, log: log}
-	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	c.workers.Go(func() { c.recordDeaths(ctx) })
-	if err := c.reconcile(ctx); err != nil {
+	c := &Control{
+		store: db, host: machine, secrets: secrets, log: log, parallel: 2 * machine.Status().CPUs,
+		locks: locks{held: map[string]chan struct{}{}}, activity: activity{since: time.Now(), uses: map[string]use{}},
+	}
+	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	if err := c.reconcile(c.ctx); err != nil {
 		c.Close()
 		return nil, err
 	}
+	c.workers.Go(c.recordDeaths)
+	c.workers.Go(c.attend)
 	return c, nil
 }
 
-// Close stops following the host. Sandboxes are left as they are.
+// Close stops following the host, once any pause or destroy of its own is
+// complete. Sandboxes are left as they are. No other call may be in progress.
 func (c *Control) Close() {
-	c.stop()
+	c.cancel()
 	c.workers.Wait()
+}
+
+// sleep reports whether the time passed before Close.
+func (c *Control) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-c.ctx.Done():
+		return false
+	}
 }
 
 // Authenticate returns the owner of an API key.

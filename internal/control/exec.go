@@ -68,11 +68,16 @@ func exitOf(reply protocol.Reply) (api.Exit, error) {
 var errNonsense = api.Errorf(api.ReasonGuestUnreachable, "the sandbox's agent gave an answer that makes no sense; destroy the sandbox")
 
 func (c *Control) call(ctx context.Context, owner, id string, request protocol.Request, streams protocol.Streams) (protocol.Reply, error) {
-	ref, err := c.running(ctx, owner, id)
+	sb, err := c.record(ctx, owner, id)
 	if err != nil {
 		return protocol.Reply{}, err
 	}
-	return c.host.Call(ctx, ref, request, streams)
+	if sb.Status != api.StatusRunning {
+		return protocol.Reply{}, wrongStatus(sb, api.StatusRunning)
+	}
+	c.activity.touch(id, 1)
+	defer c.activity.touch(id, -1)
+	return c.host.Call(ctx, refOf(sb), request, streams)
 }
 
 func execSpec(request api.ExecRequest) (spec *protocol.Exec, stdin []byte, err error) {

@@ -10,6 +10,8 @@ import (
 	"github.com/oklog/ulid/v2"
 )
 
+const snapshotPrefix = "snap_"
+
 var (
 	adjectives = strings.Fields(`agile amber bold brave breezy bright brisk calm clever cosy crisp daring deft eager fair
 		fleet fond gentle glad golden happy hardy jolly keen kind lively lucky mellow merry nimble noble plucky
@@ -30,3 +32,5 @@ func pickName(attempt int) string {
 }
 
 func newSandboxID() string { return "sb-" + strings.ToLower(ulid.Make().String()) }
+
+func newSnapshotID() string { return snapshotPrefix + ulid.Make().String() }

@@ -9,44 +9,24 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
-	"github.com/mayfly-vm/mayfly/internal/host"
 	"github.com/mayfly-vm/mayfly/internal/store"
 )
 
 func (c *Control) record(ctx context.Context, owner, id string) (*store.Sandbox, error) {
 	sb, err := c.store.Sandbox(ctx, owner, id)
+	return sb, missing(id, err)
+}
+
+func missing(id string, err error) error {
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, api.Errorf(api.ReasonNotFound, "no sandbox has the id %.64q; list them to find it", id)
+		return api.Errorf(api.ReasonNotFound, "no sandbox has the id %.64q; list them to find it", id)
 	}
-	return sb, err
-}
-
-// running returns the VM of a sandbox that can take calls.
-func (c *Control) running(ctx context.Context, owner, id string) (host.Ref, error) {
-	sb, err := c.record(ctx, owner, id)
-	if err != nil {
-		return host.Ref{}, err
-	}
-	if sb.Status != api.StatusRunning {
-		return host.Ref{}, wrongStatus(sb)
-	}
-	return refOf(sb), nil
-}
-
-func wrongStatus(sb *store.Sandbox) error {
-	if sb.Status == api.StatusFailed {
-		return api.Errorf(api.ReasonConflict, "sandbox %s has failed: %s; create a new one", sb.ID, sb.StatusReason)
-	}
-	return api.Errorf(api.ReasonConflict, "sandbox %s is %s, not running", sb.ID, sb.Status)
+	return err
 }
 
 // Get describes a sandbox, live or ended.
 func (c *Control) Get(ctx context.Context, owner, id string) (api.Sandbox, error) {
-	sb, err := c.record(ctx, owner, id)
-	if err != nil {
-		return api.Sandbox{}, err
-	}
-	return view(sb), nil
+	return viewOf(c.record(ctx, owner, id))
 }
 
 // Filter selects sandboxes.
@@ -69,18 +49,23 @@ func (c *Control) List(ctx context.Context, owner string, filter Filter) (page [
 	return page, total, err
 }
 
+func viewOf(sb *store.Sandbox, err error) (api.Sandbox, error) {
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	return view(sb), nil
+}
+
 func view(sb *store.Sandbox) api.Sandbox {
-	v := api.Sandbox{
+	return api.Sandbox{
 		ID: sb.ID, Status: sb.Status, StatusReason: sb.StatusReason, Name: sb.Name,
 		Shape: sb.Shape, Rootfs: sb.Rootfs, Region: sb.Region, VCPU: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB,
 		Labels: sb.Labels, Envs: sb.EnvNames, Egress: []string{api.EgressNone}, BandwidthQuota: -1,
 		CreatedBy: sb.Owner, CreatedAt: api.Time{Time: sb.CreatedAt},
-		RunningAt: happened(sb.RunningAt), DestroyedAt: happened(sb.EndedAt),
+		RunningAt: happened(sb.RunningAt), DestroyedAt: happened(sb.EndedAt), SpawnMS: api.Millis(sb.Spawn),
+		PausedAt: happened(sb.PausedAt), LastResumedAt: happened(sb.ResumedAt), ExpiresAt: happened(sb.ExpiresAt),
+		ForkedFrom: sb.ForkedFrom, SnapshotID: sb.SnapshotID, Lifetime: sb.Lifetime,
 	}
-	if v.RunningAt != nil {
-		v.SpawnMS = api.Millis(sb.RunningAt.Truncate(time.Microsecond).Sub(sb.CreatedAt))
-	}
-	return v
 }
 
 func happened(t time.Time) *api.Time {

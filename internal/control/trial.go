@@ -75,15 +75,13 @@ type TrialResult struct {
 
 // RunTrial creates a sandbox, runs the trial in it, and destroys it.
 func (c *Control) RunTrial(ctx context.Context, owner string, bench *Bench, trial Trial) (result TrialResult, err error) {
-	// No CPU cap: one vCPU is its own, and throttling would only waste time.
-	sb, err := c.start(ctx, &store.Sandbox{
-		Owner: owner, Kind: store.KindJudge, Shape: api.DefaultShape, Labels: map[string]string{JudgeLabel: "true"},
-	}, host.Spec{Template: bench.template})
-	if err != nil {
+	sb := &store.Sandbox{Owner: owner, Kind: store.KindJudge, Labels: map[string]string{JudgeLabel: "true"}}
+	setSize(sb, defaultShape(), bench.template.Image, 0)
+	if sb, err = c.start(ctx, sb, bench.template, nil); err != nil {
 		return result, err
 	}
 	defer func() {
-		if _, err := c.destroy(ctx, sb); err != nil {
+		if _, err := c.Destroy(context.WithoutCancel(ctx), owner, sb.ID); err != nil {
 			c.log.Error("cannot destroy a judge's sandbox", "sandbox", sb.ID, "error", err)
 		}
 	}()

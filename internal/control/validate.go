@@ -3,6 +3,7 @@
 package control
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -10,8 +11,9 @@ import (
 )
 
 var (
-	dnsLabel = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
-	envKey   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	dnsLabel     = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
+	snapshotName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	envKey       = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
 func invalid(format string, args ...any) error { return api.Errorf(api.ReasonInvalid, format, args...) }
@@ -21,6 +23,32 @@ func checkName(name string) error {
 		return invalid("name %.64q is not valid; use up to %d lower-case letters, digits and inner dashes", name, api.MaxNameBytes)
 	}
 	return nil
+}
+
+func checkSnapshotName(name string) error {
+	looksLikeID := strings.HasPrefix(name, snapshotPrefix) && len(name) == len(newSnapshotID())
+	if name != "" && (len(name) > api.MaxSnapshotNameBytes || !snapshotName.MatchString(name) || looksLikeID) {
+		return invalid("name %.64q is not valid; use up to %d letters, digits, dots, dashes and underscores, a letter or digit first, and nothing like an id",
+			name, api.MaxSnapshotNameBytes)
+	}
+	return nil
+}
+
+func checkLifetime(l api.Lifetime) error {
+	within := func(field string, value, least, most int) error {
+		if value != 0 && (value < least || value > most) {
+			return invalid("%s must be between %d and %d", field, least, most)
+		}
+		return nil
+	}
+	if l.SigtermBeforeExpiry && l.TimeoutMinutes == 0 {
+		return invalid("sigterm_before_expiry needs timeout_minutes")
+	}
+	return cmp.Or(
+		within("timeout_minutes", l.TimeoutMinutes, api.MinTimeoutMinutes, api.MaxTimeoutMinutes),
+		within("auto_pause_after_seconds", l.AutoPauseAfterSeconds, api.MinAutoPauseSeconds, api.MaxIdleSeconds),
+		within("destroy_after_idle_seconds", l.DestroyAfterIdleSeconds, api.MinDestroyIdleSeconds, api.MaxIdleSeconds),
+	)
 }
 
 func checkDisk(mib int) error {

@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// BlockSize is the alignment of what ReadData reads.
+const BlockSize = 4096
+
 // Clone makes dst a copy of src: a reflink where the filesystem has them, and
 // otherwise a copy that keeps the holes.
 func Clone(dst, src string, mode fs.FileMode) (err error) {
@@ -38,22 +41,50 @@ func copySparse(out, in *os.File) error {
 	if err != nil {
 		return err
 	}
+	err = ReadData(in, func(chunk []byte, offset int64) error {
+		_, err := out.WriteAt(chunk, offset)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return out.Truncate(info.Size())
+}
+
+// ReadData visits all of a file but its holes, in order. Every chunk begins at a
+// multiple of BlockSize.
+func ReadData(file *os.File, visit func(chunk []byte, offset int64) error) error {
 	buf := make([]byte, 256<<10)
 	for end := int64(0); ; {
-		start, err := in.Seek(end, unix.SEEK_DATA)
+		at, err := file.Seek(end, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) {
-			return out.Truncate(info.Size())
+			return nil
 		}
 		if err != nil {
 			return err
 		}
-		if end, err = in.Seek(start, unix.SEEK_HOLE); err != nil {
+		if end, err = file.Seek(at, unix.SEEK_HOLE); err != nil {
 			return err
 		}
-		if _, err := io.CopyBuffer(io.NewOffsetWriter(out, start), io.NewSectionReader(in, start, end-start), buf); err != nil {
-			return err
+		at, end = at&^(BlockSize-1), (end+BlockSize-1)&^(BlockSize-1)
+		for at < end {
+			n, readErr := file.ReadAt(buf[:min(int64(len(buf)), end-at)], at)
+			if readErr != nil && !errors.Is(readErr, io.EOF) {
+				return readErr
+			}
+			if err := visit(buf[:n], at); err != nil || readErr != nil {
+				return err
+			}
+			at += int64(n)
 		}
 	}
+}
+
+// Allocated returns the bytes that a file takes on its disk, or zero if it is missing.
+func Allocated(path string) int64 {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat)
+	return stat.Blocks * 512
 }
 
 // HasReflinks reports whether files in dir can share their blocks.

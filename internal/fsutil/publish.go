@@ -7,10 +7,16 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // TempPrefix begins the name of everything that is still being written.
 const TempPrefix = ".tmp-"
+
+// IsTemp reports whether a file's name is that of something unfinished.
+func IsTemp(name string) bool { return strings.HasPrefix(name, TempPrefix) }
 
 // WriteFile durably replaces path with an owner-only file.
 func WriteFile(path string, data []byte) error {
@@ -26,7 +32,7 @@ func WriteFile(path string, data []byte) error {
 	if err := os.Rename(temp.Name(), path); err != nil {
 		return err
 	}
-	return syncPath(filepath.Dir(path))
+	return Sync(filepath.Dir(path))
 }
 
 // ReadOrCreate returns the contents of path, which generate supplies the first time.
@@ -52,22 +58,27 @@ func PublishDir(path string, mode fs.FileMode, fill func(dir string) error) erro
 	if err := fill(temp); err != nil {
 		return err
 	}
+	// All at once, so that they share the filesystem's commits.
+	var syncs errgroup.Group
+	syncs.SetLimit(8)
 	err := filepath.WalkDir(temp, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return err
 		}
-		return syncPath(name)
+		syncs.Go(func() error { return Sync(name) })
+		return nil
 	})
-	if err != nil {
+	if err := errors.Join(err, syncs.Wait()); err != nil {
 		return err
 	}
 	if err := os.Rename(temp, path); err != nil {
 		return err
 	}
-	return syncPath(parent)
+	return Sync(parent)
 }
 
-func syncPath(path string) error {
+// Sync writes a file or a directory out to its disk.
+func Sync(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -72,24 +73,49 @@ func (h *Host) fits(spec Template) error {
 	return nil
 }
 
-// reserve counts a sandbox in before it has a VM.
-func (h *Host) reserve(id string) error {
+// CheckRoom refuses at once what would be refused later: more sandboxes of a size
+// than could fit, or anything that takes disk when that is short.
+func (h *Host) CheckRoom(_ context.Context, count, memMiB int) error {
+	if err := h.checkDisk(); err != nil || count == 0 {
+		return err
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if _, ok := h.sandboxes[id]; ok {
-		return api.Errorf(api.ReasonConflict, "sandbox %s already has a VM", id)
+	committed := 0
+	for _, v := range h.sandboxes {
+		if v != nil {
+			committed += v.MemMiB
+		}
 	}
-	if limit := h.Capacity.MaxSandboxes; limit > 0 && len(h.sandboxes) >= limit {
-		return api.Errorf(api.ReasonNoCapacity, "no capacity: this host is at its limit of %d sandboxes; destroy one, or raise --max-sandboxes", limit)
+	if limit := h.Capacity.MaxSandboxes; limit > 0 && len(h.sandboxes)+count > limit {
+		return api.Errorf(api.ReasonNoCapacity, "no capacity: %d more sandboxes would pass this host's limit of %d; ask for fewer, destroy some, or raise --max-sandboxes", count, limit)
 	}
-	h.sandboxes[id] = nil
+	if fit := (h.commitLimitMiB() - committed) / memMiB; count > fit {
+		return api.Errorf(api.ReasonNoCapacity, "no capacity: this host has room for %d more sandboxes of %d MiB, not %d; ask for fewer, destroy some, or raise --overcommit", max(fit, 0), memMiB, count)
+	}
 	return nil
 }
 
-func (h *Host) unreserve(id string) {
+// reserve counts a sandbox in before it has a VM. One that is about to replace its
+// VM is counted already.
+func (h *Host) reserve(ref Ref) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.sandboxes, id)
+	if _, ok := h.sandboxes[ref]; ok {
+		return api.Errorf(api.ReasonConflict, "sandbox %s already has a VM", ref.ID)
+	}
+	_, replacing := h.sandboxes[Ref{ref.ID, ref.Generation - 1}]
+	if limit := h.Capacity.MaxSandboxes; limit > 0 && len(h.sandboxes) >= limit && !replacing {
+		return api.Errorf(api.ReasonNoCapacity, "no capacity: this host is at its limit of %d sandboxes; destroy one, or raise --max-sandboxes", limit)
+	}
+	h.sandboxes[ref] = nil
+	return nil
+}
+
+func (h *Host) unreserve(ref Ref) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.sandboxes, ref)
 }
 
 // admit counts v in, if there is room. For an urgent VM, pooled ones make way.

@@ -46,7 +46,7 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	}
 	dir := h.path(snapshotsDir, basePrefix+digest(origin))
 	if b.snapshot, err = snapshot.Open(dir); err == nil {
-		return b, nil
+		return b, b.snapshot.Seal(ctx)
 	}
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
@@ -60,16 +60,20 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	if spec.Preload != nil {
 		purpose = "to take a snapshot with " + spec.Preload.Argv[0] + " waiting"
 	}
-	progress(fmt.Sprintf("booting %s with %d vCPU and %d MiB, %s", spec.Image, spec.VCPUs, spec.MemMiB, purpose))
+	what := spec.Image
+	if spec.Saved != "" {
+		what = "a saved disk"
+	}
+	progress(fmt.Sprintf("booting %s with %d vCPU and %d MiB, %s", what, spec.VCPUs, spec.MemMiB, purpose))
 	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("no snapshot after %v", bootTimeout))
 	defer cancel()
 	v, err := h.boot(ctx, spec, b)
 	if err != nil {
-		return nil, fmt.Errorf("boot %s: %w", spec.Image, err)
+		return nil, fmt.Errorf("boot %s: %w", what, err)
 	}
 	defer h.discard(v)
 	if err := prime(ctx, v, spec); err != nil {
-		return nil, fmt.Errorf("prepare %s: %w", spec.Image, v.explain(err))
+		return nil, fmt.Errorf("prepare %s: %w", what, v.explain(err))
 	}
 	b.snapshot, err = snapshot.Write(dir, origin, func(s *snapshot.Snapshot) error {
 		if err := v.Save(ctx, s.Saved()); err != nil {
@@ -78,15 +82,20 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 		return os.Rename(v.disk(), s.Disk())
 	})
 	if err != nil {
-		return nil, fmt.Errorf("snapshot %s: %w", spec.Image, err)
+		return nil, fmt.Errorf("snapshot %s: %w", what, err)
 	}
-	return b, nil
+	return b, b.snapshot.Seal(ctx)
 }
 
 // gather returns a base that lacks only its snapshot, and what that would be made of.
 func (h *Host) gather(ctx context.Context, spec Template, progress image.Progress) (b *base, origin snapshot.Origin, err error) {
 	b = new(base)
-	if b.root, err = h.images.Root(ctx, spec.Image, progress); err != nil {
+	if spec.Saved != "" {
+		_, b.root, err = h.openDisk(spec.Saved)
+	} else {
+		b.root, err = h.images.Root(ctx, spec.Image, progress)
+	}
+	if err != nil {
 		return nil, origin, err
 	}
 	if b.tools, err = h.images.Tools(ctx, progress); err != nil {
@@ -97,7 +106,7 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 		Tools:  snapshot.Asset{Name: b.tools.Name, Digest: b.tools.Digest},
 		Image:  snapshot.Asset{Name: b.root.Name, Digest: b.root.Digest},
 		Kernel: b.tools.Kernel, KernelArgs: kernelArgs, Agent: h.agentDigest,
-		VCPUs: spec.VCPUs, MemMiB: spec.MemMiB, DiskMiB: spec.DiskMiB,
+		VCPUs: spec.VCPUs, MemMiB: spec.MemMiB, DiskMiB: spec.DiskMiB, Parent: spec.Saved,
 	}
 	if spec.Preload != nil {
 		origin.Preload = digest(spec.Preload)
@@ -112,11 +121,22 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 func (h *Host) boot(ctx context.Context, spec Template, b *base) (*vm, error) {
 	return h.launch(ctx, spec, b, true, func(v *vm, machine vmm.Spec) (vmm.VM, error) {
 		source := vmm.BootSource{Kernel: b.tools.KernelPath(), Initramfs: filepath.Join(v.dir, "initramfs"), Args: kernelArgs}
-		if err := errors.Join(b.tools.WriteInitramfs(source.Initramfs, h.Agent), b.tools.MakeDisk(ctx, v.disk(), spec.DiskMiB)); err != nil {
+		if err := errors.Join(b.tools.WriteInitramfs(source.Initramfs, h.Agent), h.firstDisk(ctx, v.disk(), spec, b)); err != nil {
 			return nil, err
 		}
 		return h.Driver.Boot(ctx, machine, source)
 	})
+}
+
+func (h *Host) firstDisk(ctx context.Context, path string, spec Template, b *base) error {
+	if spec.Saved == "" {
+		return b.tools.MakeDisk(ctx, path, spec.DiskMiB)
+	}
+	s, _, err := h.openDisk(spec.Saved)
+	if err != nil {
+		return err
+	}
+	return h.cloneDisk(path, s.Disk())
 }
 
 // TimeColdBoot boots a template as if it had no snapshot, and times that up to a
@@ -132,7 +152,7 @@ func (h *Host) TimeColdBoot(ctx context.Context, spec Template) (time.Duration, 
 		return 0, err
 	}
 	defer h.discard(v)
-	if err := v.claim(ctx, "cold", nil); err != nil {
+	if err := v.claim(ctx, protocol.Claim{Hostname: "cold"}); err != nil {
 		return 0, err
 	}
 	err = v.rehearse(ctx, "true")
@@ -142,11 +162,12 @@ func (h *Host) TimeColdBoot(ctx context.Context, spec Template) (time.Duration, 
 // prime brings a booted guest to the state that every copy starts in. Whatever
 // is read now is in the page cache, which the copies share.
 func prime(ctx context.Context, v *vm, spec Template) error {
-	if err := v.claim(ctx, "mayfly", nil); err != nil {
+	if err := v.claim(ctx, protocol.Claim{Hostname: "mayfly"}); err != nil {
 		return err
 	}
 	commands := [][]string{{"true"}}
-	if spec.Preload == nil {
+	// On a user's disk, these would run the user's own start-up files.
+	if spec.Preload == nil && spec.Saved == "" {
 		commands = append(commands, []string{"sh", "-c", "ls / | cat"}, []string{"bash", "-lc", "echo"}, []string{"python3", "-c", "import json, re"})
 	}
 	for _, argv := range commands {

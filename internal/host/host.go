@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package host runs the VMs of one machine: it prepares base snapshots, keeps a
-// pool of restored VMs, admits and claims them, and adopts or reclaims what an
-// earlier daemon left.
+// pool of restored VMs, admits, claims and saves them, and adopts or reclaims what
+// an earlier daemon left.
 package host
 
 import (
@@ -20,6 +20,7 @@ import (
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
@@ -27,6 +28,7 @@ import (
 // Names in the data directory.
 const (
 	idFile       = "id"
+	bootFile     = "boot"
 	cgroupFile   = "cgroup.json"
 	assetsDir    = "assets"
 	snapshotsDir = "snapshots"
@@ -54,10 +56,11 @@ type Config struct {
 // Host is one machine.
 type Host struct {
 	Config
-	images      image.Store
-	agentDigest string
-	cgroups     *cgroup.Tree
-	memoryBytes int64 // what the machine, or the daemon's cgroup, has
+	images             image.Store
+	agentDigest        string
+	cgroups            *cgroup.Tree
+	memoryBytes        int64 // what the machine, or the daemon's cgroup, has
+	reflinks, rebooted bool
 
 	ctx      context.Context // cancelled by Close
 	cancel   context.CancelCauseFunc
@@ -71,8 +74,9 @@ type Host struct {
 
 	mu        sync.Mutex
 	templates map[string]*template
-	vms       map[*vm]struct{} // every VM, from its admission to its removal
-	sandboxes map[string]*vm   // by sandbox id; nil while one is being started
+	vms       map[*vm]struct{}      // every VM, from its admission to its removal
+	sandboxes map[Ref]*vm           // nil while one is being started
+	finishing map[string]*finishing // by saved state
 	nextUID   int
 	version   string // the monitor's, once it is known
 }
@@ -91,13 +95,14 @@ func Open(ctx context.Context, config Config) (_ *Host, err error) {
 		agentDigest: fmt.Sprintf("sha256:%x", sha256.Sum256(config.Agent)),
 		deaths:      make(chan Death), wakePool: make(chan struct{}, 1),
 		boots: make(chan struct{}, runtime.NumCPU()), restores: make(chan struct{}, 2*runtime.NumCPU()),
-		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[string]*vm{},
+		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[Ref]*vm{}, finishing: map[string]*finishing{},
 		nextUID: mathrand.IntN(uidCount),
 	}
 	id, err := h.claimDataDir()
 	if err != nil {
 		return nil, err
 	}
+	h.reflinks, h.rebooted = fsutil.HasReflinks(h.DataDir), h.noteBoot()
 	if h.cgroups, err = cgroup.OpenTree("mayfly-"+id, h.path(cgroupFile)); err != nil {
 		return nil, fmt.Errorf("set up cgroups: %w", err)
 	}
@@ -163,7 +168,7 @@ func (h *Host) Status() Status {
 	info := h.Driver.Info()
 	status := Status{
 		VMM: strings.TrimSpace(info.Name + " " + h.version), Emulated: info.Emulated,
-		CPUs: runtime.NumCPU(), MemMiB: int((h.memoryBytes - h.headroom()) >> 20), Sandboxes: len(h.sandboxes),
+		CPUs: runtime.NumCPU(), MemMiB: int((h.memoryBytes - h.headroom()) >> 20), Sandboxes: len(h.sandboxes), Rebooted: h.rebooted,
 	}
 	for _, t := range h.templates {
 		status.Pooled += len(t.idle)

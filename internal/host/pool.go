@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
 const (
@@ -60,7 +61,7 @@ func (h *Host) takePooled(t *template) *vm {
 		t.drop(v)
 		return v
 	}
-	if t.Preload == nil {
+	if t.pooled() {
 		t.demand, t.lastMiss = min(t.target()+1, h.PoolMax), t.lastUse
 	}
 	return nil
@@ -145,20 +146,24 @@ func (h *Host) fill(t *template, b *base) {
 		h.Log.Warn("cannot fill the pool", "error", err)
 	}
 	h.mu.Lock()
-	defer h.mu.Unlock()
 	t.warming--
+	unwanted := err == nil && t.dropped
 	if err != nil {
 		t.holdOff = time.Now().Add(poolTick)
-	} else if !v.ending {
+	} else if !v.ending && !unwanted {
 		t.idle, v.pooledIn = append(t.idle, v), t
+	}
+	h.mu.Unlock()
+	if unwanted {
+		h.discard(v)
 	}
 }
 
 // warm goes through what a create and its first command will do. A restored VM
 // has none of its memory mapped and, when emulated, none of its code translated.
 func warm(ctx context.Context, v *vm) error {
-	for range 2 {
-		if err := v.claim(ctx, "mayfly", map[string]string{"WARM": "1"}); err != nil {
+	for _, name := range []string{"warming", "mayfly"} {
+		if err := v.claim(ctx, protocol.Claim{Hostname: name, Env: map[string]string{"WARM": "1"}}); err != nil {
 			return err
 		}
 		if err := v.rehearse(ctx, "sh", "-c", "echo; exec true"); err != nil {

@@ -3,14 +3,14 @@
 package host
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -55,20 +55,35 @@ func (h *Host) recover(ctx context.Context) error {
 	}
 	names = append(names, h.cgroups.Children()...)
 	slices.Sort(names)
-	var mapped []string
+	var adopted []*vm
 	for _, name := range slices.Compact(names) {
 		if v := h.newVM(name); h.adopt(ctx, v) {
-			mapped = append(mapped, v.Snapshot)
+			adopted = append(adopted, v)
 		} else {
 			h.discard(v)
 		}
 	}
-	return h.collect(mapped)
+	return h.collectUnused(adopted)
+}
+
+// noteBoot reports whether the machine has restarted since it was last called.
+func (h *Host) noteBoot() bool {
+	before, _ := os.ReadFile(h.path(bootFile))
+	now, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil || bytes.Equal(before, now) {
+		return false
+	}
+	_ = fsutil.WriteFile(h.path(bootFile), now) // only a wording depends on it
+	return len(before) > 0
 }
 
 func (h *Host) adopt(ctx context.Context, v *vm) bool {
-	text, err := os.ReadFile(filepath.Join(v.dir, recordFile))
+	text, err := os.ReadFile(v.path(recordFile))
 	if err != nil || json.Unmarshal(text, &v.record) != nil {
+		return false
+	}
+	// Its pause got as far as that. The state has its very disk, so it must not run again.
+	if h.hasSaved(v.Sandbox.PauseName()) {
 		return false
 	}
 	// Being told to stop while starting is no reason to give up on a sandbox.
@@ -79,10 +94,44 @@ func (h *Host) adopt(ctx context.Context, v *vm) bool {
 		return false
 	}
 	v.agent = protocol.NewClient(v.Dial)
+	if v.Origin == nil {
+		if err := h.completeRecord(v); err != nil {
+			h.Log.Warn("a sandbox cannot be paused or forked", "sandbox", v.Sandbox.ID, "error", err)
+		}
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	v.ref, h.vms[v], h.sandboxes[v.Sandbox.ID] = v.Sandbox, struct{}{}, v
+	v.ref, h.vms[v], h.sandboxes[v.Sandbox] = v.Sandbox, struct{}{}, v
+	if _, err := os.Stat(v.path(quiescedFile)); err == nil {
+		h.background(func() { h.keepWaking(v) })
+	}
 	return h.background(func() { h.watch(v) })
+}
+
+// completeRecord gives a VM that the first release started, always on QEMU and from
+// a base snapshot, what a capture needs.
+func (h *Host) completeRecord(v *vm) error {
+	s, err := snapshot.Read(h.path(snapshotsDir, v.Snapshot))
+	if err != nil {
+		return err
+	}
+	for _, pid := range v.group.Processes() {
+		mapped, _ := os.Stat(fmt.Sprintf("/proc/%d/root/memory", pid))
+		if stored, _ := os.Stat(s.Saved().Memory); !os.SameFile(mapped, stored) {
+			return errors.New("its base snapshot has been replaced")
+		}
+	}
+	if err := os.Link(s.Saved().Memory, v.path(mappedFile)); err != nil && !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	complete := v.record
+	complete.Origin = &s.Origin
+	text, err := json.Marshal(complete)
+	if err := cmp.Or(err, fsutil.WriteFile(v.path(recordFile), text)); err != nil {
+		return err
+	}
+	v.record = complete
+	return nil
 }
 
 func (h *Host) list(dir string) (names []string, err error) {
@@ -91,40 +140,4 @@ func (h *Host) list(dir string) (names []string, err error) {
 		names = append(names, entry.Name())
 	}
 	return names, err
-}
-
-// collect deletes the base snapshots that this version would not restore and no
-// VM maps, and then the assets that nothing needs.
-func (h *Host) collect(mapped []string) error {
-	current := h.images.Current()
-	needed := slices.Clone(current)
-	snapshots, err := h.list(snapshotsDir)
-	if err != nil {
-		return err
-	}
-	for _, name := range snapshots {
-		dir := h.path(snapshotsDir, name)
-		s, openErr := snapshot.Open(dir)
-		disposable := strings.HasPrefix(name, fsutil.TempPrefix) || (strings.HasPrefix(name, basePrefix) && !slices.Contains(mapped, name))
-		switch {
-		case errors.Is(openErr, snapshot.ErrNewerFormat):
-			return nil // what it needs is unknown
-		case disposable && (openErr != nil || strings.HasPrefix(name, fsutil.TempPrefix) || !h.restorable(s.Origin, current)):
-			err = errors.Join(err, os.RemoveAll(dir))
-		case s != nil:
-			needed = append(needed, s.Tools.Name, s.Image.Name)
-		}
-	}
-	assets, listErr := h.list(assetsDir)
-	for _, name := range assets {
-		if !slices.Contains(needed, name) {
-			err = errors.Join(err, os.RemoveAll(h.path(assetsDir, name)))
-		}
-	}
-	return errors.Join(err, listErr)
-}
-
-func (h *Host) restorable(origin snapshot.Origin, assets []string) bool {
-	return origin.VMM == h.Driver.Info() && origin.Agent == h.agentDigest && origin.KernelArgs == kernelArgs &&
-		slices.Contains(assets, origin.Tools.Name) && slices.Contains(assets, origin.Image.Name)
 }

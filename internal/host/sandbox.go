@@ -7,30 +7,33 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/crash"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
 // maxFaultBytes bounds an error message that comes from a guest.
 const maxFaultBytes = 2 * (api.MaxPathBytes + 256)
 
-// Start gives a sandbox a VM that can run commands. Its template must have been prepared.
+// Start gives a sandbox a VM that can run commands. Its template must have been
+// prepared. A VM of an earlier generation is left as it is.
 func (h *Host) Start(ctx context.Context, ref Ref, spec Spec) (err error) {
 	t, b, err := h.prepared(ctx, spec.Template, 0)
 	if err != nil {
 		return err
 	}
-	if err := h.reserve(ref.ID); err != nil {
+	if err := h.reserve(ref); err != nil {
 		return err
 	}
 	defer h.pokePool()
 	defer func() {
 		if err != nil {
-			h.unreserve(ref.ID)
+			h.unreserve(ref)
 		}
 	}()
 	for v := h.takePooled(t); v != nil; v = h.takePooled(t) {
@@ -42,17 +45,20 @@ func (h *Host) Start(ctx context.Context, ref Ref, spec Spec) (err error) {
 	}
 	v, err := h.restore(ctx, t, b, true)
 	if err != nil {
-		if h.forgetIfDamaged(t, b) {
-			return api.Errorf(api.ReasonPreparing, "making a damaged base snapshot again")
+		if api.ReasonOf(err) != "" || !h.forgetIfDamaged(t, b) {
+			return hostError(err)
 		}
-		return hostError(err)
+		if t.resumes() || (t.Saved != "" && !h.hasSaved(t.Saved)) {
+			return h.refusal(t.Saved, err)
+		}
+		return api.Errorf(api.ReasonPreparing, "making a damaged base snapshot again")
 	}
 	return hostError(h.assign(ctx, v, ref, spec))
 }
 
 // hostError gives a full host disk its own reason.
 func hostError(err error) error {
-	if errors.Is(err, syscall.ENOSPC) {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return api.Errorf(api.ReasonDiskFull, "the host's disk is full; free some space in the data directory's filesystem")
 	}
 	return err
@@ -68,9 +74,15 @@ func (h *Host) assign(ctx context.Context, v *vm, ref Ref, spec Spec) (err error
 	if err := v.group.SetWeight(normalWeight); err != nil {
 		return err
 	}
-	if err := v.claim(ctx, spec.Hostname, spec.Env); err != nil {
+	if err := v.claim(ctx, protocol.Claim{Hostname: spec.Hostname, Env: spec.Env, Wake: spec.Template.resumes()}); err != nil {
 		return fmt.Errorf("claim a VM: %w", v.explain(err))
 	}
+	if spec.GrowToMiB > 0 {
+		if err := v.grow(ctx, spec.GrowToMiB); err != nil {
+			return h.callError(v, err)
+		}
+	}
+	crash.Point("guest claimed")
 	if spec.CPUPercent > 0 {
 		if err := v.group.LimitCPU(spec.CPUPercent); err != nil {
 			return err
@@ -86,25 +98,70 @@ func (h *Host) assign(ctx context.Context, v *vm, ref Ref, spec Spec) (err error
 		return errors.New(v.Cause())
 	default:
 	}
-	v.ref, h.sandboxes[ref.ID] = ref, v
+	v.ref, h.sandboxes[ref] = ref, v
 	return nil
 }
 
-// Stop ends a sandbox's VM, if it has one, and removes all that it held.
-func (h *Host) Stop(_ context.Context, ref Ref) error {
+// Stop ends a sandbox's VM, if it has one, and removes all that it held. Calls in
+// progress are told its fate, such as "was destroyed".
+func (h *Host) Stop(_ context.Context, ref Ref, fate string) (logs Logs, _ error) {
 	h.mu.Lock()
-	v := h.sandboxes[ref.ID]
+	v := h.sandboxes[ref]
 	h.mu.Unlock()
-	if v != nil && v.ref.Generation <= ref.Generation {
-		h.discard(v)
+	if v != nil {
+		logs = h.retire(v, fate)
 	}
-	return nil
+	return logs, nil
+}
+
+// retire discards a sandbox's VM, and returns its logs unless a Death has them.
+func (h *Host) retire(v *vm, fate string) Logs {
+	logs := v.Logs()
+	h.mu.Lock()
+	if v.died {
+		logs = Logs{}
+	}
+	v.ending, v.fate = true, fate
+	h.mu.Unlock()
+	h.discard(v)
+	return logs
+}
+
+// Logs returns what a sandbox's VM has said, if it has one.
+func (h *Host) Logs(_ context.Context, ref Ref) (logs Logs, _ error) {
+	if v, gone := h.find(ref); gone == nil {
+		logs = v.Logs()
+	}
+	return logs, nil
+}
+
+// Grow enlarges a sandbox's disk and its filesystem. It is safe to repeat.
+func (h *Host) Grow(ctx context.Context, ref Ref, mib int) error {
+	v, err := h.find(ref)
+	if err != nil {
+		return err
+	}
+	return h.callError(v, v.grow(ctx, mib))
+}
+
+func (v *vm) grow(ctx context.Context, mib int) error {
+	info, err := os.Stat(v.disk())
+	if err := cmp.Or(err, v.agent.Require(ctx, protocol.OpGrow)); err != nil {
+		return err
+	}
+	// An attempt that was cut short may have left the file larger, and it must never shrink.
+	size := int64(mib) << 20
+	if err := v.Grow(ctx, diskDrive, max(size, info.Size())); err != nil {
+		return err
+	}
+	_, err = v.agent.Call(ctx, protocol.Request{Op: protocol.OpGrow, DiskBytes: size}, protocol.Streams{})
+	return err
 }
 
 func (h *Host) find(ref Ref) (*vm, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if v := h.sandboxes[ref.ID]; v != nil && v.ref == ref && !v.ending {
+	if v := h.sandboxes[ref]; v != nil && !v.ending {
 		return v, nil
 	}
 	return nil, api.Errorf(api.ReasonConflict, "sandbox %s is no longer running", ref.ID)
@@ -142,7 +199,7 @@ func (h *Host) callError(v *vm, err error) error {
 	case !dead:
 		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s does not answer (%v); if that lasts, destroy it", v.ref.ID, err)
 	case v.ending && !v.died:
-		return api.Errorf(api.ReasonConflict, "sandbox %s was destroyed", v.ref.ID)
+		return api.Errorf(api.ReasonConflict, "sandbox %s %s", v.ref.ID, v.fate)
 	default:
 		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s has failed: %s", v.ref.ID, cmp.Or(v.condemned, cause))
 	}

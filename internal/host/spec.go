@@ -3,9 +3,12 @@
 package host
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
 // What crosses the boundary between control and a host is plain data and byte
@@ -17,6 +20,17 @@ type Ref struct {
 	Generation int64  `json:"generation"`
 }
 
+const (
+	pausePrefix = "pause-"
+	savePrefix  = "save-"
+)
+
+// PauseName is the name of the state in which Pause saves this VM.
+func (r Ref) PauseName() string { return fmt.Sprintf("%s%s-%d", pausePrefix, r.ID, r.Generation) }
+
+// NewSaveName returns a name for Save.
+func NewSaveName() string { return savePrefix + randomName() }
+
 // Template is what a base snapshot is made of. Sandboxes with equal templates
 // are restored from the same snapshot, and share a pool.
 type Template struct {
@@ -27,7 +41,17 @@ type Template struct {
 	// Preload, if set, is started before the snapshot and left waiting for an
 	// exec with Held set. Such templates are not pooled.
 	Preload *protocol.Exec
+
+	// Saved, if set, names a saved state to restore in place of an image. With
+	// Cold, the base snapshot is made by booting its disk.
+	Saved string
+	Cold  bool
+	// Unpooled is for a saved state that is not expected to be asked for again.
+	Unpooled bool
 }
+
+// resumes reports whether a sandbox goes on where a saved one stopped.
+func (t Template) resumes() bool { return t.Saved != "" && !t.Cold }
 
 // Spec describes a sandbox. All but its template is applied when a VM is claimed.
 type Spec struct {
@@ -37,12 +61,29 @@ type Spec struct {
 	CPUPercent int
 	Hostname   string
 	Env        map[string]string
+	// GrowToMiB, if set, is a larger size for the template's disk.
+	GrowToMiB int
 }
 
 // Death reports a sandbox's VM that ended without being asked to.
 type Death struct {
 	Ref   Ref
 	Cause string
+	Logs  Logs
+}
+
+// Logs is what a VM has said.
+type Logs = vmm.Logs
+
+// Holding is a directory that a host keeps. Its kind is api.StoredSnapshot for any
+// saved state, since only control knows whose that is.
+type Holding struct {
+	api.Stored
+	// Saved names the state that it holds or was made from, if any.
+	Saved string
+	Bytes int64
+	// Problem is what Verify found.
+	Problem string
 }
 
 // Spent is how much of a time limit a call used.
@@ -57,4 +98,6 @@ type Status struct {
 	Emulated                   bool
 	CPUs, MemMiB               int
 	Sandboxes, Pooled, Warming int
+	// Rebooted says that the machine has restarted since the last daemon did.
+	Rebooted bool
 }

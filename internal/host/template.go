@@ -23,13 +23,24 @@ type template struct {
 	Template
 	build *build
 	pool
+	dropped bool // with its saved state
+}
+
+// pooled reports whether VMs may be restored before they are asked for. Those of
+// a user's snapshot may only if its commands stand still meanwhile.
+func (t *template) pooled() bool {
+	if b := t.ready(); b != nil && t.resumes() && !b.snapshot.Frozen {
+		return false
+	}
+	return t.Preload == nil && !t.Unpooled
 }
 
 // build is the one shared preparation of a template. It runs whether or not
 // callers stay for it.
 type build struct {
-	step string // guarded by Host.mu
-	done chan struct{}
+	step   string // guarded by Host.mu
+	done   chan struct{}
+	cancel context.CancelFunc
 	// Set before done is closed.
 	base  *base
 	err   error
@@ -68,20 +79,25 @@ func (t *template) ready() *base {
 // template returns the state of spec, and starts a build if it needs one. The
 // caller holds h.mu.
 func (h *Host) template(spec Template) *template {
-	key := digest(spec)
-	t := h.templates[key]
-	if t == nil {
-		t = &template{Template: spec}
-		h.templates[key] = t
-	}
+	t := h.entry(spec)
 	if b := t.build; b == nil || (b.finished() && b.err != nil && time.Since(b.ended) > retryBuildAfter) {
 		t.build = h.startBuild(spec)
 	}
 	return t
 }
 
+// entry is template without the build. The caller holds h.mu.
+func (h *Host) entry(spec Template) *template {
+	key := digest(spec)
+	if h.templates[key] == nil {
+		h.templates[key] = &template{Template: spec}
+	}
+	return h.templates[key]
+}
+
 func (h *Host) startBuild(spec Template) *build {
-	b := &build{step: "starting", done: make(chan struct{})}
+	ctx, cancel := context.WithCancel(h.ctx)
+	b := &build{step: "starting", done: make(chan struct{}), cancel: cancel}
 	progress := func(step string) {
 		h.Log.Info(step)
 		h.mu.Lock()
@@ -89,8 +105,9 @@ func (h *Host) startBuild(spec Template) *build {
 		b.step = step
 	}
 	started := h.background(func() {
-		b.base, b.err = h.buildBase(h.ctx, spec, progress)
-		if b.err != nil && h.ctx.Err() == nil {
+		defer cancel()
+		b.base, b.err = h.buildBase(ctx, spec, progress)
+		if b.err = hostError(b.err); b.err != nil && ctx.Err() == nil {
 			h.Log.Error("cannot prepare an image", "image", spec.Image, "error", b.err)
 		}
 		b.ended = time.Now()
@@ -115,6 +132,14 @@ func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) 
 	if err := cmp.Or(h.fits(spec), h.checkDisk()); err != nil {
 		return nil, nil, err
 	}
+	if spec.resumes() {
+		return h.preparedSaved(ctx, spec, wait)
+	}
+	if spec.Saved != "" {
+		if _, _, err := h.openDisk(spec.Saved); err != nil {
+			return nil, nil, err
+		}
+	}
 	h.mu.Lock()
 	t := h.template(spec)
 	b := t.build
@@ -132,6 +157,9 @@ func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) 
 			return nil, nil, api.Errorf(api.ReasonPreparing, "first use: %s", b.step)
 		}
 	}
+	if b.err != nil && spec.Saved != "" && !h.hasSaved(spec.Saved) {
+		return nil, nil, errDeleted
+	}
 	if b.err != nil && api.ReasonOf(b.err) == "" {
 		// The operator's to fix, so it is worded for them and passed on whole.
 		return nil, nil, api.Errorf(api.ReasonInternal, "%v", b.err)
@@ -139,11 +167,60 @@ func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) 
 	return t, b.base, b.err
 }
 
+// preparedSaved looks at a saved state afresh each time, since it may have been
+// damaged or mended. The template only gives it a pool.
+func (h *Host) preparedSaved(ctx context.Context, spec Template, wait time.Duration) (*template, *base, error) {
+	b, err := h.openSaved(ctx, spec.Saved, wait)
+	if err != nil {
+		return nil, nil, err
+	}
+	if spec.Unpooled {
+		return &template{Template: spec}, b, nil
+	}
+	done := &build{done: make(chan struct{}), cancel: func() {}, base: b}
+	close(done.done)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t := h.entry(spec)
+	t.build = done
+	return t, b, nil
+}
+
+// dropTemplates forgets the templates of a saved state, and ends their builds and pools.
+func (h *Host) dropTemplates(saved string) {
+	var (
+		builds []*build
+		idle   []*vm
+	)
+	h.mu.Lock()
+	for key, t := range h.templates {
+		if t.Saved == saved {
+			delete(h.templates, key)
+			t.dropped, builds, idle = true, append(builds, t.build), append(idle, t.idle...)
+			for len(t.idle) > 0 {
+				t.drop(t.idle[0])
+			}
+		}
+	}
+	h.mu.Unlock()
+	for _, b := range builds {
+		b.cancel()
+		<-b.done
+	}
+	for _, v := range idle {
+		h.discard(v)
+	}
+}
+
 // forgetIfDamaged has a template built again if its snapshot is no longer whole.
 func (h *Host) forgetIfDamaged(t *template, b *base) bool {
 	err := b.snapshot.Check()
 	if err == nil {
 		return false
+	}
+	if t.resumes() || (t.Saved != "" && !h.hasSaved(t.Saved)) {
+		h.dropTemplates(t.Saved)
+		return true
 	}
 	h.Log.Warn("a base snapshot is damaged and will be made again", "error", err)
 	h.mu.Lock()

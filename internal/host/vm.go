@@ -14,9 +14,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
-	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/crash"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+	"github.com/mayfly-vm/mayfly/internal/snapshot"
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
@@ -34,7 +36,15 @@ const (
 	// deathWait is how long a failed call waits to learn whether its VM has died.
 	deathWait = time.Second
 
+	// Files in a VM's directory.
 	recordFile = "sandbox.json"
+	// mappedFile is a hard link to the memory file, which keeps that for a later capture.
+	mappedFile = "mapped"
+	// quiescedFile is there while the guest may need waking.
+	quiescedFile = "quiesced"
+
+	// diskDrive is the writable one among a VM's drives.
+	diskDrive = 1
 )
 
 // vm is a VM and what it holds on the host: a directory and a cgroup, both named
@@ -53,7 +63,9 @@ type vm struct {
 	ending    bool      // it is being discarded
 	died      bool      // it ended before that
 	condemned string    // why the host is killing it
+	fate      string    // what was done to its sandbox, as in "was paused"
 
+	saving sync.Mutex // held from a guest's quiescing to its waking
 	remove sync.Once
 }
 
@@ -64,13 +76,17 @@ type record struct {
 	UID      int    `json:"uid"`
 	MemMiB   int    `json:"mem_mib"`
 	Snapshot string `json:"snapshot"`
+	// Origin is that of Snapshot, which may since have been deleted.
+	Origin *snapshot.Origin `json:"origin,omitempty"`
 }
 
 func (h *Host) newVM(name string) *vm {
 	return &vm{dir: h.path(vmsDir, name), group: h.cgroups.Child(name)}
 }
 
-func (v *vm) disk() string { return filepath.Join(v.dir, "disk") }
+func (v *vm) path(name string) string { return filepath.Join(v.dir, name) }
+
+func (v *vm) disk() string { return v.path("disk") }
 
 // allocateUID returns an id that no VM has. The caller holds h.mu.
 func (h *Host) allocateUID() int {
@@ -111,11 +127,13 @@ func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, 
 	}
 	v.VM, err = start(v, vmm.Spec{
 		Install: h.Install(b.tools), Dir: v.dir, UID: v.UID, Cgroup: v.group, VCPUs: spec.VCPUs, MemMiB: spec.MemMiB,
-		Drives: []vmm.Drive{{Path: b.root.Path(), ReadOnly: true}, {Path: v.disk()}, {Path: b.tools.ModulesPath(), ReadOnly: true}},
+		Drives:        []vmm.Drive{{Path: b.root.Path(), ReadOnly: true}, diskDrive: {Path: v.disk()}, {Path: b.tools.ModulesPath(), ReadOnly: true}},
+		MaxDriveBytes: api.MaxDiskMiB << 20,
 	})
 	if err != nil {
 		return nil, err
 	}
+	crash.Point("monitor started")
 	v.agent = protocol.NewClient(v.Dial)
 	// If the host runs out of memory, a VM goes before anything else does, and the
 	// judge's, which is retried, before a user's.
@@ -155,23 +173,31 @@ func (h *Host) restore(ctx context.Context, t *template, b *base, urgent bool) (
 	ctx, cancel := context.WithTimeoutCause(ctx, restoreTimeout, fmt.Errorf("no answer in %v", restoreTimeout))
 	defer cancel()
 	return h.launch(ctx, t.Template, b, urgent, func(v *vm, machine vmm.Spec) (vmm.VM, error) {
-		v.Snapshot = filepath.Base(b.snapshot.Dir)
+		v.Snapshot, v.Origin = b.snapshot.Name(), &b.snapshot.Origin
 		if err := b.snapshot.Check(); err != nil {
 			return nil, err
 		}
-		if err := fsutil.Clone(v.disk(), b.snapshot.Disk(), 0o600); err != nil {
+		saved := b.snapshot.Saved()
+		if err := cmp.Or(os.Link(saved.Memory, v.path(mappedFile)), h.cloneDisk(v.disk(), b.snapshot.Disk())); err != nil {
 			return nil, err
 		}
-		return h.Driver.Restore(ctx, machine, b.snapshot.Saved())
+		crash.Point("disk cloned")
+		saved.Memory = v.path(mappedFile)
+		return h.Driver.Restore(ctx, machine, saved)
 	})
 }
 
-// claim gives the guest the time, fresh randomness, its name and its environment.
-func (v *vm) claim(ctx context.Context, hostname string, env map[string]string) error {
-	entropy := make([]byte, 32)
-	_, _ = rand.Read(entropy) // it never fails
-	claim := &protocol.Claim{UnixNano: time.Now().UnixNano(), Entropy: entropy, Hostname: hostname, Env: env}
-	_, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpClaim, Claim: claim}, protocol.Streams{})
+// claim gives the guest the time and fresh randomness, with what claim has.
+func (v *vm) claim(ctx context.Context, claim protocol.Claim) error {
+	claim.Entropy = make([]byte, 32)
+	_, _ = rand.Read(claim.Entropy) // it never fails
+	claim.UnixNano = time.Now().UnixNano()
+	_, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpClaim, Claim: &claim}, protocol.Streams{})
+	// The first agent fails if its user has deleted /etc/hosts or /etc/hostname.
+	if _, fault := errors.AsType[*protocol.Fault](err); fault && claim.Hostname != "" {
+		claim.Hostname = ""
+		return v.claim(ctx, claim)
+	}
 	return err
 }
 
@@ -182,7 +208,7 @@ func (v *vm) writeRecord(ref Ref) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(v.dir, recordFile), text, 0o600)
+	return os.WriteFile(v.path(recordFile), text, 0o600)
 }
 
 // explain adds to the error of a call the reason why the VM died, if it has.
@@ -206,6 +232,14 @@ func (v *vm) death() (cause string, dead bool) {
 	}
 }
 
+// condemn kills a VM, whose sandbox then fails for the given reason.
+func (h *Host) condemn(v *vm, why string) {
+	h.mu.Lock()
+	v.condemned = why
+	h.mu.Unlock()
+	v.Kill()
+}
+
 // watch owns a running VM: it cleans up after its death, and lets go of it when
 // the host closes.
 func (h *Host) watch(v *vm) {
@@ -223,7 +257,7 @@ func (h *Host) watch(v *vm) {
 		v.Detach()
 		return
 	}
-	death := Death{Cause: v.Cause()}
+	death := Death{Cause: v.Cause(), Logs: v.Logs()}
 	if v.group.SawOOMKill() {
 		death.Cause = "the host ran out of memory and killed the VM"
 	}
@@ -254,6 +288,7 @@ func (h *Host) discard(v *vm) {
 		h.mu.Unlock()
 		if v.VM != nil {
 			v.Kill()
+			crash.Point("monitor killed")
 		}
 		if v.agent != nil {
 			v.agent.Close()
@@ -264,8 +299,8 @@ func (h *Host) discard(v *vm) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.vms, v)
-		if h.sandboxes[v.ref.ID] == v {
-			delete(h.sandboxes, v.ref.ID)
+		if h.sandboxes[v.ref] == v {
+			delete(h.sandboxes, v.ref)
 		}
 		h.pokePool()
 	})

@@ -5,6 +5,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -136,9 +137,8 @@ func lock(ctx context.Context, path string, progress Progress) (unlock func(), e
 }
 
 // seal makes a tree readable by the users that monitors run as, whatever the
-// umask was, and returns a digest of its names and contents.
+// umask was, and returns its digest.
 func seal(dir string) (string, error) {
-	sum := sha256.New()
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -147,11 +147,26 @@ func seal(dir string) (string, error) {
 		if err != nil {
 			return err
 		}
-		mode := fs.FileMode(0o644)
 		if info.Mode()&0o100 != 0 {
-			mode = 0o755
+			return os.Chmod(path, 0o755)
 		}
-		if err := os.Chmod(path, mode); err != nil || entry.IsDir() {
+		return os.Chmod(path, 0o644)
+	})
+	if err != nil {
+		return "", err
+	}
+	return digestTree(context.Background(), dir)
+}
+
+// digestTree covers the names and contents of a tree's files.
+func digestTree(ctx context.Context, dir string) (string, error) {
+	sum := sha256.New()
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err := cmp.Or(err, ctx.Err()); err != nil || entry.IsDir() || path == filepath.Join(dir, digestFile) {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
 			return err
 		}
 		file, err := os.Open(path)
@@ -164,6 +179,21 @@ func seal(dir string) (string, error) {
 		return err
 	})
 	return fmt.Sprintf("sha256:%x", sum.Sum(nil)), err
+}
+
+// Pinned returns an asset that has been used before, even one that this version
+// would build differently.
+func (s Store) Pinned(name string) (Asset, error) {
+	return open(filepath.Join(s.PinDir, filepath.Base(name)))
+}
+
+// Verify reads all of an asset, and compares it with its digest.
+func (a Asset) Verify(ctx context.Context) error {
+	digest, err := digestTree(ctx, a.Dir)
+	if err == nil && digest != a.Digest {
+		err = errors.New("damaged: its files have been altered")
+	}
+	return err
 }
 
 // Built reports whether the tools and the default image need no building.

@@ -50,6 +50,11 @@ func (s Store) Tools(ctx context.Context, progress Progress) (*Tools, error) {
 	if err != nil {
 		return nil, fmt.Errorf("build QEMU and the guest kernel: %w", err)
 	}
+	return OpenTools(asset)
+}
+
+// OpenTools returns the tools that an asset holds.
+func OpenTools(asset Asset) (*Tools, error) {
 	tools := &Tools{Asset: asset}
 	text, err := os.ReadFile(filepath.Join(asset.Dir, versionsFile))
 	if err != nil {
@@ -69,9 +74,10 @@ func (t *Tools) MakeDisk(ctx context.Context, path string, mib int) error {
 		return err
 	}
 	// Every sandbox copies what is written here, so as little is as can be: no
-	// spare superblocks, and no zeroing, which the guest would otherwise finish.
-	_, err := t.utils().run(ctx, mke2fs, "-q", "-F", "-t", "ext4", "-m", "0", "-O", "sparse_super2,^resize_inode,^orphan_file",
-		"-E", "assume_storage_prezeroed=1,num_backup_sb=0,nodiscard", path)
+	// room set aside for growth, which meta_bg does without, and no zeroing, which
+	// the guest would otherwise finish. With sparse_super2 it could not grow.
+	_, err := t.utils().run(ctx, mke2fs, "-q", "-F", "-t", "ext4", "-m", "0", "-O", "meta_bg,^resize_inode,^orphan_file",
+		"-E", "assume_storage_prezeroed=1,nodiscard", path)
 	return err
 }
 

@@ -79,6 +79,9 @@ func checkPrivileges() (string, error) {
 	if needed := uint32(1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_NET_ADMIN); held[0].Effective&needed != needed {
 		return "", errors.New("this root lacks CAP_SYS_ADMIN or CAP_NET_ADMIN, which jailing VMs needs; in a container, run it privileged")
 	}
+	if held[0].Effective&(1<<unix.CAP_SYS_PTRACE) == 0 {
+		return "root, but without CAP_SYS_PTRACE, which pausing and forking need", nil
+	}
 	return "root", nil
 }
 

@@ -89,7 +89,7 @@ func checkDisk(dataDir string) (string, error) {
 	case fsutil.HasReflinks(dir):
 		return found + ", with reflinks", nil
 	}
-	return found + "; no reflinks, so each sandbox's disk is a sparse copy of its snapshot's", nil
+	return found + "; no reflinks, so a create, resume or fork copies what its disk and memory hold (XFS and Btrfs share it)", nil
 }
 
 func describeDaemon(ctx context.Context, dataDir string) (string, error) {

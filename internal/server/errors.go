@@ -108,8 +108,8 @@ func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 // unbuilt matches the routes of CreateOS's API that this version lacks.
-var unbuilt = regexp.MustCompile(`^/v1/(?:(networks|templates|disks|snapshots|hosts|metrics|devices|egress)|sandboxes/(by-ip)|sandboxes/[^/]+/` +
-	`(pause|resume|fork|egress|processes|shell|shell-ws|tunnel|networks|disks|ssh-pubkeys|bandwidth|resize|snapshots|checkpoints|access-token|metrics|computer))(?:/|$)`)
+var unbuilt = regexp.MustCompile(`^/v1/(?:(networks|templates|disks|hosts|metrics|devices|egress)|sandboxes/(by-ip)|sandboxes/[^/]+/` +
+	`(egress|processes|shell|shell-ws|tunnel|networks|disks|ssh-pubkeys|bandwidth|checkpoints|access-token|metrics|computer))(?:/|$)`)
 
 // unrouted says why no route takes r.
 func (s *server) unrouted(w http.ResponseWriter, r *http.Request) error {
@@ -117,12 +117,10 @@ func (s *server) unrouted(w http.ResponseWriter, r *http.Request) error {
 		return api.Errorf(api.ReasonNotImplemented, "this version of Mayfly does not support %s; /openapi.json lists what it does", strings.Join(match[1:], ""))
 	}
 	var allowed []string
-	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		other := *r
 		other.Method = method
-		if _, pattern := s.mux.Handler(&other); pattern == http.MethodDelete+" "+sandboxPath && r.Method == http.MethodPatch {
-			return api.Errorf(api.ReasonNotImplemented, "this version of Mayfly cannot change a sandbox; set its labels when you create it")
-		} else if pattern != "" {
+		if _, pattern := s.mux.Handler(&other); pattern != "" {
 			allowed = append(allowed, method)
 		}
 	}

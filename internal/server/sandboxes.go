@@ -20,23 +20,24 @@ func (s *server) sandboxRoutes() {
 		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
 			return s.control.Get(ctx, owner, in.ID)
 		})
+	route(s, operation("edit-sandbox", http.MethodPatch, sandboxPath, "Change a sandbox's labels or lifetime"), s.edit)
+	route(s, operation("sandbox-logs", http.MethodGet, sandboxPath+"/logs", "Get a sandbox's console, its monitor's errors and its cause of death"),
+		func(ctx context.Context, owner string, in *InSandbox) (api.Logs, error) {
+			return s.control.Logs(ctx, owner, in.ID)
+		})
 	route(s, operation("destroy-sandbox", http.MethodDelete, sandboxPath, "Destroy a sandbox; its record stays readable"),
 		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
 			return s.control.Destroy(ctx, owner, in.ID)
 		})
 }
 
-// Unsupported lists the fields of CreateOS's create that this version lacks.
+// Unsupported lists the fields of CreateOS's create, fork and edit that this version lacks.
 // Fields that neither knows are ignored, as CreateOS ignores them.
 type Unsupported struct {
-	SnapshotID     any `json:"snapshot_id,omitempty" hidden:"true"`
 	Ingress        any `json:"ingress_enabled,omitempty" hidden:"true"`
 	SSHKeys        any `json:"ssh_pubkeys,omitempty" hidden:"true"`
 	Networks       any `json:"networks,omitempty" hidden:"true"`
 	Disks          any `json:"disks,omitempty" hidden:"true"`
-	AutoPause      any `json:"auto_pause_after_seconds,omitempty" hidden:"true"`
-	Timeout        any `json:"timeout_minutes,omitempty" hidden:"true"`
-	Sigterm        any `json:"sigterm_before_expiry,omitempty" hidden:"true"`
 	HostID         any `json:"host_id,omitempty" hidden:"true"`
 	NodeSelector   any `json:"node_selector,omitempty" hidden:"true"`
 	BandwidthQuota any `json:"bandwidth_quota_bytes,omitempty" hidden:"true"`
@@ -85,6 +86,34 @@ func (s *server) create(ctx context.Context, owner string, in *createInput) (api
 		return api.Sandbox{}, err
 	}
 	return s.control.Create(ctx, owner, in.Body.CreateRequest, in.wait())
+}
+
+// EditBody is the body of an edit.
+type EditBody struct {
+	_ struct{} `additionalProperties:"true"`
+	api.EditRequest
+	Unsupported
+	// These can be given only at a create. Ignored, they would look as if they had worked.
+	Name    any `json:"name,omitempty" hidden:"true"`
+	Shape   any `json:"shape,omitempty" hidden:"true"`
+	Envs    any `json:"envs,omitempty" hidden:"true"`
+	DiskMiB any `json:"disk_mib,omitempty" hidden:"true"`
+}
+
+type editInput struct {
+	InSandbox
+	Body EditBody
+}
+
+func (s *server) edit(ctx context.Context, owner string, in *editInput) (api.Sandbox, error) {
+	body := in.Body
+	if body.Name != nil || body.Shape != nil || body.Envs != nil || body.DiskMiB != nil {
+		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "name, shape, envs and disk_mib cannot be edited; resize grows a disk, and a fork can have another name and envs")
+	}
+	if err := body.refuse(); err != nil {
+		return api.Sandbox{}, err
+	}
+	return s.control.Edit(ctx, owner, in.ID, body.EditRequest)
 }
 
 type listInput struct {

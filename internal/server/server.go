@@ -49,6 +49,8 @@ func New(c *control.Control, j *judge.Judge, log *slog.Logger) http.Handler {
 	s.api.UseMiddleware(s.authenticate, limitValues)
 	s.systemRoutes()
 	s.sandboxRoutes()
+	s.lifecycleRoutes()
+	s.snapshotRoutes()
 	s.execRoutes()
 	s.fileRoutes()
 	s.judgeRoutes()
@@ -104,6 +106,12 @@ func operation(id, method, path, summary string) huma.Operation {
 
 func public(op huma.Operation) huma.Operation {
 	op.Security = nil
+	return op
+}
+
+// accepted gives the status with which CreateOS begins what Mayfly has finished.
+func accepted(op huma.Operation) huma.Operation {
+	op.DefaultStatus = http.StatusAccepted
 	return op
 }
 

@@ -27,6 +27,16 @@ func (s *server) systemRoutes() {
 	route(s, operation("system", http.MethodGet, "/v1/system", "Describe the server and its pool"),
 		func(context.Context, string, *nothing) (api.SystemInfo, error) { return s.control.System(), nil })
 
+	route(s, operation("disk-usage", http.MethodGet, "/v1/system/df", "Say what takes the space in the data directory"),
+		func(ctx context.Context, _ string, _ *nothing) (api.DiskUsage, error) {
+			return s.control.DiskUsage(ctx)
+		})
+
+	route(s, operation("verify", http.MethodPost, "/v1/system/verify", "Read every snapshot and image, and report those that have been altered"),
+		func(ctx context.Context, _ string, _ *nothing) (api.Verification, error) {
+			return s.control.Verify(ctx)
+		})
+
 	route(s, public(operation("list-shapes", http.MethodGet, "/v1/shapes", "List the sizes of sandbox")),
 		func(_ context.Context, _ string, in *Paging) (api.Page[api.Shape], error) {
 			all, paging := control.Shapes(), in.clamp(api.DefaultPageSize, api.MaxPageSize)

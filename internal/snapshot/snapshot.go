@@ -1,8 +1,13 @@
 //go:build linux
 
 // Package snapshot stores a VM as files: a manifest, memory, device state and
-// the writable disk. A snapshot is written aside, synced and renamed, and never
-// changes after that.
+// the writable disk. A snapshot is written aside, synced and renamed, and what it
+// holds never changes after that.
+//
+// A VM that was restored is first stored as a diff, beside a hard link to the
+// memory file that it mapped. Merge makes one memory file of the two, and Seal
+// then drops them. So no snapshot needs another, and the filesystem keeps a memory
+// file for as long as any snapshot or VM has a link to it.
 package snapshot
 
 import (
@@ -16,14 +21,18 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
-// Format is the version of the layout and the manifest.
-const Format = 1
+// Format is the version of the layout and the manifest. Format 1 always has
+// whole memory, and no sums.
+const Format = 2
 
 const (
 	manifestFile = "manifest.json"
+	sealFile     = "sums.json"
 	memoryFile   = "memory"
 	stateFile    = "state"
 	diskFile     = "disk"
+	parentFile   = "parent"
+	diffFile     = "diff"
 )
 
 // Origin is everything that a snapshot was made with and of.
@@ -42,7 +51,8 @@ type Origin struct {
 	DiskMiB    int    `json:"disk_mib"`
 	// Preload is a digest of the command left waiting in it, if any.
 	Preload string `json:"preload,omitempty"`
-	// Parent names the snapshot that the VM was restored from, if it was not booted.
+	// Parent names the snapshot that the VM was restored from, or whose disk it was
+	// booted from. Nothing of it is needed.
 	Parent string `json:"parent,omitempty"`
 }
 
@@ -56,82 +66,145 @@ type Asset struct {
 type Manifest struct {
 	Format int `json:"format"`
 	Origin
-	Sizes map[string]int64 `json:"sizes"`
+	// Frozen says that the guest's commands stand still until it is woken.
+	Frozen bool             `json:"frozen,omitempty"`
+	Sizes  map[string]int64 `json:"sizes"`
+	// Sums has those of the state and the diff. Seal adds the large files' later.
+	Sums map[string]string `json:"sums,omitempty"`
 }
 
-// Snapshot is a directory whose manifest has been checked.
+// Snapshot is a directory and its manifest.
 type Snapshot struct {
 	Dir string
 	Manifest
 }
 
+// Errors that callers branch on.
+var (
+	ErrNewerFormat = errors.New("written by a newer version of Mayfly")
+	ErrDamaged     = errors.New("damaged")
+)
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
+}
+
+func (s *Snapshot) path(name string) string { return filepath.Join(s.Dir, name) }
+
+func (s *Snapshot) has(name string) bool {
+	_, ok := s.Sizes[name]
+	return ok
+}
+
+// Name is that of the directory.
+func (s *Snapshot) Name() string { return filepath.Base(s.Dir) }
+
 // Saved names the files that the monitor reads and writes.
 func (s *Snapshot) Saved() vmm.Saved {
-	return vmm.Saved{Memory: filepath.Join(s.Dir, memoryFile), State: filepath.Join(s.Dir, stateFile)}
+	return vmm.Saved{Memory: s.path(memoryFile), State: s.path(stateFile)}
 }
 
 // Disk is the path of the writable disk as it was.
-func (s *Snapshot) Disk() string { return filepath.Join(s.Dir, diskFile) }
+func (s *Snapshot) Disk() string { return s.path(diskFile) }
 
-// Write makes a snapshot at dir. capture must create the files that its argument names.
+// Write makes a snapshot at dir. capture must create the Disk. For memory too, it
+// either creates the Saved files or calls WriteDiff.
 func Write(dir string, origin Origin, capture func(*Snapshot) error) (*Snapshot, error) {
+	s := &Snapshot{Manifest: Manifest{Format: Format, Origin: origin, Sizes: map[string]int64{}, Sums: map[string]string{}}}
 	err := fsutil.PublishDir(dir, 0o700, func(temp string) error {
-		s := &Snapshot{Dir: temp, Manifest: Manifest{Format: Format, Origin: origin, Sizes: map[string]int64{}}}
+		s.Dir = temp
 		if err := capture(s); err != nil {
 			return err
 		}
-		for _, name := range []string{memoryFile, stateFile, diskFile} {
-			// Monitors, each under a uid of its own, read these through a mount.
-			// The directory is what keeps everyone else out.
-			path := filepath.Join(temp, name)
-			info, err := os.Stat(path)
-			if err := errors.Join(err, os.Chown(path, os.Geteuid(), os.Getegid()), os.Chmod(path, 0o444)); err != nil {
+		for _, name := range []string{memoryFile, stateFile, diskFile, diffFile} {
+			if err := s.adopt(name); err != nil && (name == diskFile || !errors.Is(err, os.ErrNotExist)) {
 				return err
 			}
-			s.Sizes[name] = info.Size()
 		}
 		text, err := json.MarshalIndent(s.Manifest, "", "  ")
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(temp, manifestFile), text, 0o400)
+		return os.WriteFile(s.path(manifestFile), text, 0o400)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return Open(dir)
+	s.Dir = dir
+	return s, nil
 }
 
-// ErrNewerFormat marks a snapshot that a later version wrote.
-var ErrNewerFormat = errors.New("written by a newer version of Mayfly")
+// adopt enters a file in the manifest.
+func (s *Snapshot) adopt(name string) error {
+	info, err := os.Stat(s.path(name))
+	if err != nil {
+		return err
+	}
+	s.Sizes[name] = info.Size()
+	if name == stateFile || name == diffFile {
+		s.Sums[name], err = sumWhole(s.path(name))
+	}
+	// Monitors, each under a uid of its own, read these through a mount. The
+	// directory is what keeps everyone else out.
+	return errors.Join(err, os.Chown(s.path(name), os.Geteuid(), os.Getegid()), os.Chmod(s.path(name), 0o444))
+}
 
-// Open reads a snapshot's manifest and checks its files against it.
-func Open(dir string) (*Snapshot, error) {
+// Read returns a snapshot of which only the manifest has been looked at.
+func Read(dir string) (*Snapshot, error) {
 	s := &Snapshot{Dir: dir}
-	text, err := os.ReadFile(filepath.Join(dir, manifestFile))
+	text, err := os.ReadFile(s.path(manifestFile))
+	if _, dirErr := os.Stat(dir); errors.Is(err, os.ErrNotExist) && dirErr == nil {
+		return nil, damaged("%s is missing", manifestFile)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(text, &s.Manifest); err != nil {
-		return nil, fmt.Errorf("snapshot %s: read manifest: %w", dir, err)
+	// The format alone first: a newer one may give the other fields other types.
+	var version struct{ Format int }
+	if json.Unmarshal(text, &version) == nil && version.Format > Format {
+		return nil, ErrNewerFormat
 	}
-	if s.Format > Format {
-		return nil, fmt.Errorf("snapshot %s: %w", dir, ErrNewerFormat)
+	if err := json.Unmarshal(text, &s.Manifest); err != nil {
+		return nil, damaged("%s: %v", manifestFile, err)
+	}
+	if s.Format < 1 || !s.has(diskFile) {
+		return nil, damaged("%s is incomplete", manifestFile)
+	}
+	return s, nil
+}
+
+// Open is Read and then Check.
+func Open(dir string) (*Snapshot, error) {
+	s, err := Read(dir)
+	if err != nil {
+		return nil, err
 	}
 	return s, s.Check()
 }
 
-// Check reports a file that is missing or has changed size. A mapped file that
-// is too short would otherwise kill a VM at some later moment.
+// Check is the quick check before a restore, and after Merge: of sizes, and of the
+// devices' state. A mapped file that is too short would otherwise kill a VM at
+// some later moment.
 func (s *Snapshot) Check() error {
 	for _, name := range []string{memoryFile, stateFile, diskFile} {
-		info, err := os.Stat(filepath.Join(s.Dir, name))
-		if err != nil {
+		if err := s.checkSize(name, s.Sizes[name]); err != nil {
 			return err
 		}
-		if info.Size() != s.Sizes[name] {
-			return fmt.Errorf("snapshot %s: %s has %d bytes, not %d", s.Dir, name, info.Size(), s.Sizes[name])
-		}
+	}
+	return s.checkSum(stateFile)
+}
+
+// CheckDisk is the quick check before a cold boot.
+func (s *Snapshot) CheckDisk() error { return s.checkSize(diskFile, s.Sizes[diskFile]) }
+
+func (s *Snapshot) checkSize(name string, want int64) error {
+	switch info, err := os.Stat(s.path(name)); {
+	case errors.Is(err, os.ErrNotExist):
+		return damaged("%s is missing", name)
+	case err != nil:
+		return err
+	case info.Size() != want:
+		return damaged("%s has %d bytes, not %d", name, info.Size(), want)
 	}
 	return nil
 }

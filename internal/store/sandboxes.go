@@ -3,16 +3,10 @@ package store
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
-
-	"modernc.org/sqlite"
-	sqlitelib "modernc.org/sqlite/lib"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
@@ -45,44 +39,36 @@ type Sandbox struct {
 	EnvNames              []string
 	EnvSealed             []byte
 
-	CreatedAt, RunningAt, EndedAt time.Time
+	// Saved names the saved state that it is paused in, or is on its way to or from.
+	Saved                  string
+	SnapshotID, ForkedFrom string
+	api.Lifetime
+	SigtermSent bool
+	Spawn       time.Duration
+
+	CreatedAt, RunningAt, EndedAt  time.Time
+	ExpiresAt, PausedAt, ResumedAt time.Time
 }
 
-const columns = `id, owner, name, kind, status, status_reason, generation, shape, rootfs, region,
-	vcpu, mem_mib, disk_mib, labels, env_names, env_sealed, created_at, running_at, ended_at`
+const (
+	changing = `status, status_reason, generation, rootfs, disk_mib, labels, env_sealed, saved, snapshot_id,
+		timeout_minutes, sigterm_before_expiry, auto_pause_seconds, destroy_idle_seconds, sigterm_sent, spawn_nanos,
+		running_at, ended_at, expires_at, paused_at, resumed_at`
+	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at`
+	selectSandboxes = `SELECT ` + columns + ` FROM sandboxes WHERE `
+)
 
-// fields matches columns, for both scanning and inserting.
-func (s *Sandbox) fields() []any {
+func (s *Sandbox) changingFields() []any {
 	return []any{
-		&s.ID, &s.Owner, &s.Name, &s.Kind, &s.Status, &s.StatusReason, &s.Generation, &s.Shape, &s.Rootfs, &s.Region,
-		&s.VCPU, &s.MemMiB, &s.DiskMiB, asJSON{&s.Labels}, asJSON{&s.EnvNames}, &s.EnvSealed,
-		asMicros{&s.CreatedAt}, asMicros{&s.RunningAt}, asMicros{&s.EndedAt},
+		&s.Status, &s.StatusReason, &s.Generation, &s.Rootfs, &s.DiskMiB, asJSON{&s.Labels}, &s.EnvSealed, &s.Saved, &s.SnapshotID,
+		&s.TimeoutMinutes, &s.SigtermBeforeExpiry, &s.AutoPauseAfterSeconds, &s.DestroyAfterIdleSeconds, &s.SigtermSent, &s.Spawn,
+		asMicros{&s.RunningAt}, asMicros{&s.EndedAt}, asMicros{&s.ExpiresAt}, asMicros{&s.PausedAt}, asMicros{&s.ResumedAt},
 	}
 }
 
-type asJSON struct{ v any }
-
-func (j asJSON) Value() (driver.Value, error) {
-	text, err := json.Marshal(j.v)
-	return string(text), err
-}
-
-func (j asJSON) Scan(src any) error {
-	text, _ := src.(string)
-	return json.Unmarshal([]byte(text), j.v)
-}
-
-type asMicros struct{ t *time.Time }
-
-func (m asMicros) Value() (driver.Value, error) {
-	return sql.NullInt64{Int64: m.t.UnixMicro(), Valid: !m.t.IsZero()}.Value()
-}
-
-func (m asMicros) Scan(src any) error {
-	if micros, ok := src.(int64); ok {
-		*m.t = time.UnixMicro(micros)
-	}
-	return nil
+func (s *Sandbox) fields() []any {
+	return append(s.changingFields(),
+		&s.ID, &s.Owner, &s.Name, &s.Kind, &s.Shape, &s.Region, &s.VCPU, &s.MemMiB, asJSON{&s.EnvNames}, &s.ForkedFrom, asMicros{&s.CreatedAt})
 }
 
 func logStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, at time.Time) error {
@@ -91,74 +77,84 @@ func logStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, at time.Time) error
 	return err
 }
 
-// AddSandbox records a new sandbox.
-func (s *Store) AddSandbox(ctx context.Context, sb *Sandbox) error {
-	err := s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		const insert = `INSERT INTO sandboxes (` + columns + `)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19)`
-		if _, err := tx.ExecContext(ctx, insert, sb.fields()...); err != nil {
-			return err
+// AddSandboxes records all of the sandboxes, or none. One that has no name gets
+// the first from pickName that is free.
+func (s *Store) AddSandboxes(ctx context.Context, pickName func(attempt int) string, all ...*Sandbox) error {
+	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		for _, sb := range all {
+			err := ErrNameTaken
+			if sb.Name != "" {
+				err = insertNamed(ctx, tx, "sandboxes", columns, sb.fields())
+			} else {
+				for attempt := 0; errors.Is(err, ErrNameTaken) && attempt < maxNameAttempts; attempt++ {
+					sb.Name = pickName(attempt)
+					err = insertNamed(ctx, tx, "sandboxes", columns, sb.fields())
+				}
+			}
+			if err == nil {
+				err = logStatus(ctx, tx, sb, sb.CreatedAt)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		return logStatus(ctx, tx, sb, sb.CreatedAt)
+		return nil
 	})
-	if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code() == sqlitelib.SQLITE_CONSTRAINT_UNIQUE {
-		return ErrNameTaken
-	}
-	return err
 }
 
-// ForgetSandbox deletes the record of a sandbox that was refused a VM.
-func (s *Store) ForgetSandbox(ctx context.Context, id string) error {
+const maxNameAttempts = 100
+
+// ForgetSandboxes deletes the records of sandboxes that were refused a VM.
+func (s *Store) ForgetSandboxes(ctx context.Context, ids ...string) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `DELETE FROM sandboxes WHERE id = $1 AND status = $2`, id, api.StatusCreating)
+		_, err := tx.ExecContext(ctx, `DELETE FROM sandboxes WHERE id IN (SELECT value FROM json_each($1)) AND status IN ($2, $3)`,
+			asJSON{ids}, api.StatusCreating, api.StatusForking)
 		return err
 	})
 }
 
-func scanOne(row *sql.Row) (*Sandbox, error) {
-	sb := new(Sandbox)
-	err := row.Scan(sb.fields()...)
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, ErrNotFound
-	}
-	return sb, err
-}
+// Change edits a record.
+type Change func(sb *Sandbox, now time.Time) error
 
-// Transition moves a sandbox to a status, if it is in one of from. Otherwise it
-// returns the record as it is, with ErrWrongStatus.
-func (s *Store) Transition(ctx context.Context, id string, from []api.Status, to api.Status, reason string) (sb *Sandbox, err error) {
+// Update changes sandboxes in one transaction, and logs each new status. If change
+// fails, nothing is written.
+func (s *Store) Update(ctx context.Context, change Change, ids ...string) (updated []*Sandbox, err error) {
+	update := fmt.Sprintf(`UPDATE sandboxes SET (%s) = (%s) WHERE id = $%d`, changing, placeholders(changing), strings.Count(changing, ",")+2)
 	err = s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if sb, err = scanOne(tx.QueryRowContext(ctx, `SELECT `+columns+` FROM sandboxes WHERE id = $1`, id)); err != nil {
-			return err
-		}
-		if !slices.Contains(from, sb.Status) {
-			return ErrWrongStatus
-		}
 		now := time.Now()
-		sb.Status, sb.StatusReason = to, reason
-		if to == api.StatusRunning && sb.RunningAt.IsZero() {
-			sb.RunningAt = now
+		for _, id := range ids {
+			sb, err := queryOne[Sandbox](ctx, tx, selectSandboxes+`id = $1`, id)
+			if err != nil {
+				return err
+			}
+			updated = append(updated, sb)
+			was := sb.Status
+			if err := change(sb, now); err != nil {
+				return err
+			}
+			if sb.Status.Ended() && !was.Ended() {
+				sb.EndedAt, sb.EnvSealed, sb.Saved = now, nil, ""
+			}
+			if _, err = tx.ExecContext(ctx, update, append(sb.changingFields(), id)...); err == nil && sb.Status != was {
+				err = logStatus(ctx, tx, sb, now)
+			}
+			if err != nil {
+				return err
+			}
 		}
-		var err error
-		if to.Ended() {
-			sb.EndedAt, sb.EnvSealed = now, nil
-			_, err = tx.ExecContext(ctx, `UPDATE sandboxes SET status = $1, status_reason = $2, ended_at = $3, env_sealed = NULL WHERE id = $4`,
-				to, reason, now.UnixMicro(), id)
-		} else {
-			_, err = tx.ExecContext(ctx, `UPDATE sandboxes SET status = $1, status_reason = $2, running_at = $3 WHERE id = $4`,
-				to, reason, asMicros{&sb.RunningAt}, id)
-		}
-		if err != nil {
-			return err
-		}
-		return logStatus(ctx, tx, sb, now)
+		return nil
 	})
-	return sb, err
+	return updated, err
 }
 
 // Sandbox returns one of an owner's sandboxes.
 func (s *Store) Sandbox(ctx context.Context, owner, id string) (*Sandbox, error) {
-	return scanOne(s.readers.QueryRowContext(ctx, `SELECT `+columns+` FROM sandboxes WHERE id = $1 AND owner = $2`, id, owner))
+	return queryOne[Sandbox](ctx, s.readers, selectSandboxes+`id = $1 AND owner = $2`, id, owner)
+}
+
+// AnySandbox returns a sandbox, whoever owns it.
+func (s *Store) AnySandbox(ctx context.Context, id string) (*Sandbox, error) {
+	return queryOne[Sandbox](ctx, s.readers, selectSandboxes+`id = $1`, id)
 }
 
 // Filter selects sandboxes. Empty fields match all.
@@ -196,25 +192,21 @@ func (s *Store) Sandboxes(ctx context.Context, owner string, filter Filter) (pag
 	return page, total, err
 }
 
-// LiveSandboxes returns every owner's sandboxes that have not ended.
+// LiveSandboxes returns every owner's sandboxes that have not ended, oldest first.
 func (s *Store) LiveSandboxes(ctx context.Context) ([]*Sandbox, error) {
-	return s.query(ctx, `ended_at IS NULL`)
+	return s.query(ctx, `ended_at IS NULL ORDER BY +id`) // the plus keeps it to the index of live ones
 }
 
-func (s *Store) query(ctx context.Context, where string, args ...any) (found []*Sandbox, err error) {
-	rows, err := s.readers.QueryContext(ctx, `SELECT `+columns+` FROM sandboxes WHERE `+where, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		sb := new(Sandbox)
-		if err := rows.Scan(sb.fields()...); err != nil {
-			return nil, err
-		}
-		found = append(found, sb)
-	}
-	return found, rows.Err()
+// Attended returns the sandboxes that may need something done unasked: those that
+// expire by the given time, have a limit on being idle, or are between two states.
+func (s *Store) Attended(ctx context.Context, expiringBy time.Time) ([]*Sandbox, error) {
+	return s.query(ctx, `ended_at IS NULL AND (expires_at <= $1 OR destroy_idle_seconds > 0
+		OR (status = $2 AND auto_pause_seconds > 0) OR status NOT IN ($2, $3, $4))`,
+		expiringBy.UnixMicro(), api.StatusRunning, api.StatusPaused, api.StatusError)
+}
+
+func (s *Store) query(ctx context.Context, where string, args ...any) ([]*Sandbox, error) {
+	return queryAll[Sandbox](ctx, s.readers, selectSandboxes+where, args...)
 }
 
 // Stats counts an owner's sandboxes.

@@ -13,7 +13,11 @@ import (
 	"path/filepath"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
+	sqlitelib "modernc.org/sqlite/lib"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/crash"
 )
 
 //go:embed migrations/*.sql
@@ -88,13 +92,19 @@ func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.C
 // context does not interrupt it: callers must know whether it happened.
 func (s *Store) write(ctx context.Context, f func(context.Context, *sql.Tx) error) error {
 	ctx = context.WithoutCancel(ctx)
+	crash.Point("before a commit")
 	tx, err := s.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	if err := f(ctx, tx); err != nil {
+	if err = f(ctx, tx); err == nil {
+		err = tx.Commit()
+	} else {
 		_ = tx.Rollback()
-		return err
 	}
-	return tx.Commit()
+	crash.Point("after a commit")
+	if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code() == sqlitelib.SQLITE_FULL {
+		return api.Errorf(api.ReasonDiskFull, "the host's disk is full, so the database cannot be written; free some space in the data directory's filesystem")
+	}
+	return err
 }

@@ -26,7 +26,7 @@ func open(t *testing.T, path string) *Store {
 func TestOwnersAreApart(t *testing.T) {
 	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
 	add := func(id, owner string) error {
-		return s.AddSandbox(ctx, &Sandbox{ID: id, Owner: owner, Name: "same", Kind: KindUser, Status: api.StatusCreating, CreatedAt: time.Now()})
+		return s.AddSandboxes(ctx, nil, &Sandbox{ID: id, Owner: owner, Name: "same", Kind: KindUser, Status: api.StatusCreating, CreatedAt: time.Now()})
 	}
 	if err := errors.Join(add("1", "ann"), add("2", "bob")); err != nil {
 		t.Fatal(err)
@@ -42,16 +42,21 @@ func TestOwnersAreApart(t *testing.T) {
 	}
 }
 
-func TestEndingErasesTheEnvironmentAndIsFinal(t *testing.T) {
+func TestEndingErasesTheEnvironment(t *testing.T) {
 	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
-	running := []api.Status{api.StatusRunning}
-	if err := s.AddSandbox(ctx, &Sandbox{ID: "1", Owner: "ann", Kind: KindJudge, Status: api.StatusRunning, EnvSealed: []byte("x"), CreatedAt: time.Now()}); err != nil {
+	if err := s.AddSandboxes(ctx, nil, &Sandbox{ID: "1", Owner: "ann", Name: "n", Saved: "pause-1", Kind: KindJudge, Status: api.StatusRunning, EnvSealed: []byte("x"), CreatedAt: time.Now()}); err != nil {
 		t.Fatal(err)
 	}
-	_, first := s.Transition(ctx, "1", running, api.StatusFailed, "why")
-	_, second := s.Transition(ctx, "1", running, api.StatusDestroyed, "")
+	_, first := s.Update(ctx, func(sb *Sandbox, _ time.Time) error {
+		sb.Status, sb.StatusReason = api.StatusFailed, "why"
+		return nil
+	}, "1")
+	_, second := s.Update(ctx, func(sb *Sandbox, _ time.Time) error {
+		sb.StatusReason = "a change that is refused"
+		return ErrWrongStatus
+	}, "1")
 	sb, err := s.Sandbox(ctx, "ann", "1")
-	if first != nil || !errors.Is(second, ErrWrongStatus) || err != nil || sb.StatusReason != "why" || sb.EnvSealed != nil || sb.EndedAt.IsZero() {
+	if first != nil || !errors.Is(second, ErrWrongStatus) || err != nil || sb.StatusReason != "why" || sb.EnvSealed != nil || sb.Saved != "" || sb.EndedAt.IsZero() {
 		t.Fatal(first, second, err, sb)
 	}
 	if stats, err := s.Stats(ctx, "ann"); err != nil || stats != (api.SandboxStats{}) {

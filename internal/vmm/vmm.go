@@ -9,6 +9,7 @@ package vmm
 
 import (
 	"context"
+	"io"
 	"net"
 
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
@@ -25,6 +26,7 @@ type Driver interface {
 	// must be as they were at the save.
 	Restore(ctx context.Context, spec Spec, saved Saved) (VM, error)
 	// Adopt takes over the VM that an earlier daemon left running in dir and group.
+	// One that it left stopped is continued.
 	Adopt(ctx context.Context, dir string, group cgroup.Group) (VM, error)
 }
 
@@ -35,6 +37,13 @@ type Info struct {
 	// Machine covers the CPU and the devices that a guest sees.
 	Machine  string `json:"machine"`
 	Emulated bool   `json:"emulated"`
+}
+
+func (i Info) String() string {
+	if i.Emulated {
+		return i.Name + " emulating " + i.Machine
+	}
+	return i.Name + " running " + i.Machine
 }
 
 // Install is one version of a monitor on disk. All of Dir is visible in the jail.
@@ -54,6 +63,16 @@ type Spec struct {
 	MemMiB int
 	// Drives appear in the guest in this order, as vda, vdb and so on.
 	Drives []Drive
+	// MaxDriveBytes is as far as a drive may ever grow.
+	MaxDriveBytes int64
+}
+
+// Logs is what a VM has said. The guest may have chosen every byte of it.
+type Logs struct {
+	// Console is the end of the guest's console.
+	Console []byte
+	// Monitor is the monitor's own complaints.
+	Monitor []byte
 }
 
 // Drive is a raw disk image. A read-only one must be readable by all.
@@ -84,6 +103,18 @@ type VM interface {
 	// Save writes out a VM that was booted, with its drives flushed, and ends it.
 	// The files must be on the filesystem of its directory.
 	Save(ctx context.Context, to Saved) error
+	// Stop halts the guest's CPUs, and leaves its drives' files complete.
+	Stop(ctx context.Context) error
+	// Capture returns the devices' state of a stopped VM that was restored, and
+	// gives pages all the memory that has been written since. Laid over the memory
+	// file that it maps, those make a Saved.
+	Capture(ctx context.Context, pages io.WriterAt) (state []byte, err error)
+	// Continue undoes Stop.
+	Continue(ctx context.Context) error
+	// Grow enlarges a writable drive, and tells the guest.
+	Grow(ctx context.Context, drive int, size int64) error
+	// Logs may be called after the VM has ended too.
+	Logs() Logs
 	// Meter starts measuring the VM's use of time.
 	Meter() (*Meter, error)
 	// Done is closed when the monitor has exited.

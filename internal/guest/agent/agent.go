@@ -17,6 +17,9 @@ type agent struct {
 	reaper  *reaper
 	cgroups *cgroups
 	random  int // /dev/urandom, held because a command may delete it
+	disk    int // the scratch disk's root, which no path leads to
+	sleep   sleep
+	wishes  wishes
 
 	mu       sync.Mutex
 	env      map[string]string // the sandbox's; replaced whole, never changed
@@ -27,7 +30,8 @@ type agent struct {
 
 // Run boots the guest and serves the host. It returns only on failure.
 func Run() error {
-	if err := boot(); err != nil {
+	disk, err := boot()
+	if err != nil {
 		return fmt.Errorf("boot: %w", err)
 	}
 	if err := quietenRuntime(); err != nil {
@@ -46,7 +50,10 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("open the host's port: %w", err)
 	}
-	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, running: map[string]*process{}}
+	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, disk: disk, running: map[string]*process{}}
+	if err := a.wishes.listen(); err != nil {
+		return fmt.Errorf("listen to the sandbox: %w", err)
+	}
 	return protocol.Serve(port, map[protocol.Op]protocol.Handler{
 		protocol.OpClaim:    a.claim,
 		protocol.OpSettle:   settle,
@@ -62,5 +69,11 @@ func Run() error {
 		protocol.OpList:     fileHandler(list),
 		protocol.OpMkdir:    fileHandler(mkdir),
 		protocol.OpRemove:   fileHandler(remove),
+
+		protocol.OpQuiesce:   a.quiesce,
+		protocol.OpWake:      a.wake,
+		protocol.OpWatch:     a.wishes.watch,
+		protocol.OpTerminate: terminate,
+		protocol.OpGrow:      a.grow,
 	})
 }

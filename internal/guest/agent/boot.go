@@ -17,7 +17,9 @@ import (
 )
 
 const (
-	newRoot      = "/newroot"
+	newRoot = "/newroot"
+	// usedMark is on a scratch disk that has been booted before.
+	usedMark     = "used"
 	deviceWait   = 2 * time.Minute
 	maxOpenFiles = 1 << 20
 )
@@ -40,17 +42,25 @@ func mountAll(mounts ...mount) error {
 	return nil
 }
 
-func boot() error {
+// boot returns a descriptor of the scratch disk's root.
+func boot() (disk int, err error) {
 	unix.Umask(0o022)
 	// Go handles every signal and exits on several, so the kernel's protection
 	// of process 1 would not apply. Ignoring them instead would be inherited.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGABRT)
-	for _, step := range []func() error{loadBootModules, switchRoot, mountSystem, configure} {
+	openDisk := func() (err error) {
+		disk, err = unix.Open("/scratch", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		return err
+	}
+	for _, step := range []func() error{loadBootModules, mountDisks, openDisk, switchRoot, mountSystem, configure} {
 		if err := step(); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	if unix.Faccessat(disk, usedMark, unix.F_OK, 0) == nil {
+		return disk, nil // its /etc/hosts is the user's by now
+	}
+	return disk, errors.Join(writeHosts(), unix.Mkdirat(disk, usedMark, 0o700))
 }
 
 func loadBootModules() error {
@@ -86,21 +96,21 @@ func await(try func() error) error {
 	}
 }
 
-// switchRoot makes the image, overlaid with the scratch disk, the root.
-func switchRoot() error {
-	err := mountAll(
+func mountDisks() error {
+	return mountAll(
 		mount{protocol.RootDisk, "/image", "erofs", unix.MS_RDONLY, ""},
 		mount{protocol.ScratchDisk, "/scratch", "ext4", unix.MS_NOATIME, ""},
 	)
-	if err != nil {
-		return err
-	}
+}
+
+// switchRoot makes the image, overlaid with the scratch disk, the root.
+func switchRoot() error {
 	if err := errors.Join(os.MkdirAll("/scratch/upper", 0o755), os.MkdirAll("/scratch/work", 0o755)); err != nil {
 		return err
 	}
 	// Without redirect_dir, renaming one of the image's directories gives EXDEV.
 	const layers = "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on"
-	err = mountAll(
+	err := mountAll(
 		mount{"overlay", newRoot, "overlay", unix.MS_NOATIME, layers},
 		mount{"/dev", newRoot + "/dev", "", unix.MS_MOVE, ""},
 	)
@@ -118,13 +128,14 @@ func switchRoot() error {
 
 func mountSystem() error {
 	const plain = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	// A disk that was used before may be full, or have anything at this path.
+	_ = mountAll(mount{protocol.ModulesDisk, modulesDir(), "erofs", unix.MS_RDONLY | plain, ""})
 	return mountAll(
 		mount{"proc", "/proc", "proc", plain, ""},
 		mount{"sysfs", "/sys", "sysfs", plain, ""},
 		mount{"cgroup2", cgroupRoot, "cgroup2", plain, "favordynmods"},
 		mount{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
 		mount{"tmpfs", "/dev/shm", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=1777"},
-		mount{protocol.ModulesDisk, modulesDir(), "erofs", unix.MS_RDONLY | plain, ""},
 	)
 }
 
@@ -139,7 +150,6 @@ func configure() error {
 		os.WriteFile("/proc/sys/kernel/modprobe", []byte("/proc/1/exe"), 0),
 		// Through syscall, so that Go does not put the old limit back for children.
 		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 65536, Max: maxOpenFiles}),
-		writeHosts(),
 		raiseLoopback(),
 	)
 }

@@ -6,13 +6,17 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
 const (
@@ -29,7 +33,9 @@ type cgroups struct {
 	mu     sync.Mutex
 	serial int
 	idle   *cgroup  // as good as new: making one costs more than a small command does
+	busy   []string // those of commands that have not ended
 	spent  []string // each is removed once it is empty
+	frozen []string
 }
 
 func newCgroups() (*cgroups, error) {
@@ -64,6 +70,16 @@ type cgroup struct {
 
 // take returns an empty cgroup.
 func (c *cgroups) take() (*cgroup, error) {
+	g, err := c.obtain()
+	if err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.busy = append(c.busy, g.path)
+	}
+	return g, err
+}
+
+func (c *cgroups) obtain() (*cgroup, error) {
 	c.mu.Lock()
 	g := c.idle
 	c.idle = nil
@@ -96,7 +112,8 @@ func (c *cgroups) release(g *cgroup) {
 	reusable := !g.tainted && g.empty() && !g.sawOOMKill()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if reusable && c.idle == nil {
+	c.busy = slices.DeleteFunc(c.busy, func(path string) bool { return path == g.path })
+	if reusable && c.idle == nil && !slices.Contains(c.frozen, g.path) {
 		c.idle = g
 		return
 	}
@@ -104,6 +121,54 @@ func (c *cgroups) release(g *cgroup) {
 	c.spent = slices.DeleteFunc(append(c.spent, g.path), func(path string) bool {
 		return !errors.Is(unix.Rmdir(path), unix.EBUSY)
 	})
+}
+
+// freeze stops every command that has been started. Later ones run.
+func (c *cgroups) freeze() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, path := range slices.Concat(c.spent, c.busy) {
+		if setFrozen(path, "1") == nil {
+			c.frozen = append(c.frozen, path)
+		}
+	}
+}
+
+func (c *cgroups) thaw() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, path := range c.frozen {
+		_ = setFrozen(path, "0") // it may have been removed since
+	}
+	c.frozen = nil
+}
+
+func setFrozen(path, value string) error {
+	fd, err := unix.Open(path+"/cgroup.freeze", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	_, err = unix.Write(fd, []byte(value))
+	return err
+}
+
+// terminate sends SIGTERM to every process that a command has started.
+func terminate(*protocol.Call) (protocol.Reply, error) {
+	var pids []string
+	err := filepath.WalkDir(workloadPath, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			text, _ := os.ReadFile(path + "/cgroup.procs")
+			pids = append(pids, strings.Fields(string(text))...)
+		}
+		return nil
+	})
+	for _, field := range pids {
+		if pid, _ := strconv.Atoi(field); pid > 1 {
+			_ = unix.Kill(pid, unix.SIGTERM)
+		}
+	}
+	return protocol.Reply{}, err
 }
 
 func (g *cgroup) kill() {

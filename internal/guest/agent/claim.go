@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -19,27 +20,45 @@ import (
 // hostnameAddress is where a Debian machine finds its own name.
 const hostnameAddress = "127.0.1.1\t"
 
+const maxRewrittenBytes = 1 << 20
+
 // claim gives a restored guest what its snapshot cannot hold: the time,
 // randomness of its own, a name and the sandbox's environment.
 func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
 	claim := call.Request.Claim
-	now := unix.NsecToTimespec(claim.UnixNano)
-	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
-		return protocol.Reply{}, fmt.Errorf("set the clock: %w", err)
+	if err := setClock(claim.UnixNano); err != nil {
+		return protocol.Reply{}, err
 	}
 	if err := reseed(a.random, claim.Entropy); err != nil {
 		return protocol.Reply{}, fmt.Errorf("reseed: %w", err)
 	}
+	a.wishes.forget() // they were the original's
+	if err := a.become(claim); err != nil {
+		return protocol.Reply{}, fmt.Errorf("set the hostname: %w", err)
+	}
+	if claim.Wake {
+		a.rise()
+	}
+	return protocol.Reply{}, nil
+}
+
+func setClock(unixNano int64) error {
+	now := unix.NsecToTimespec(unixNano)
+	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
+		return fmt.Errorf("set the clock: %w", err)
+	}
+	return nil
+}
+
+func (a *agent) become(claim *protocol.Claim) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.env = claim.Env
-	if claim.Hostname != "" {
-		if err := rename(a.hostname, claim.Hostname); err != nil {
-			return protocol.Reply{}, fmt.Errorf("set the hostname: %w", err)
-		}
-		a.hostname = claim.Hostname
+	if claim.Hostname == "" || claim.Hostname == a.hostname {
+		return nil
 	}
-	return protocol.Reply{}, nil
+	a.hostname = claim.Hostname
+	return rename(claim.Hostname)
 }
 
 // settle does before a snapshot the chores that every copy would do after it.
@@ -75,14 +94,17 @@ func writeHosts() error {
 	)
 }
 
-func rename(old, name string) error {
-	return errors.Join(
-		unix.Sethostname([]byte(name)),
-		rewrite("/etc/hostname", func([]byte) []byte { return []byte(name + "\n") }),
-		rewrite("/etc/hosts", func(hosts []byte) []byte {
-			return bytes.Replace(hosts, []byte(hostnameAddress+old+"\n"), []byte(hostnameAddress+name+"\n"), 1)
-		}),
-	)
+func rename(name string) error {
+	// In a copy of a sandbox these files are the user's, who may have done anything to them.
+	_ = rewrite("/etc/hostname", func([]byte) []byte { return []byte(name + "\n") })
+	_ = rewrite("/etc/hosts", func(hosts []byte) []byte {
+		before, rest, found := bytes.Cut(hosts, []byte("\n"+hostnameAddress))
+		if end := bytes.IndexAny(rest, " \t\n"); found && end >= 0 {
+			return slices.Concat(before, []byte("\n"+hostnameAddress+name), rest[end:])
+		}
+		return hosts
+	})
+	return unix.Sethostname([]byte(name))
 }
 
 // rewrite edits a small file in place. Truncating it first, or renaming over it,
@@ -94,6 +116,10 @@ func rewrite(path string, edit func([]byte) []byte) error {
 	}
 	file := os.NewFile(uintptr(fd), path)
 	defer file.Close()
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Size > maxRewrittenBytes {
+		return errors.Join(err, errors.ErrUnsupported)
+	}
 	before, err := io.ReadAll(file)
 	if err != nil {
 		return err

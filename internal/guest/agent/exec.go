@@ -57,7 +57,7 @@ func (a *agent) exec(call *protocol.Call) (protocol.Reply, error) {
 		}
 	}()
 	_ = call.Write(protocol.KindStarted, []byte("{}")) // a lost host is no reason to stop
-	output := forwardOutput(p, call.Frames, spec.MaxOutput)
+	output := forwardOutput(p, call.Write, spec.MaxOutput)
 	exit := p.wait(time.Duration(spec.TimeoutMS)*time.Millisecond, abandoned)
 	output.flush()
 	return protocol.Reply{Exit: &exit}, nil

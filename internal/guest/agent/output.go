@@ -16,18 +16,18 @@ import (
 
 var chunks = sync.Pool{New: func() any { return new([protocol.ChunkSize]byte) }}
 
-// output forwards a command's stdout and stderr to the host.
+// output forwards a command's stdout and stderr.
 type output struct {
 	limit   int64 // per pipe; zero is none
 	pipes   []*os.File
 	flushed sync.WaitGroup
 
-	mu     sync.Mutex // orders the two pipes' frames
-	frames *protocol.Frames
+	mu   sync.Mutex // orders the two pipes' frames
+	send func(protocol.Kind, []byte) error
 }
 
-func forwardOutput(p *process, frames *protocol.Frames, limit int64) *output {
-	o := &output{limit: limit, frames: frames, pipes: []*os.File{p.stdout, p.stderr}}
+func forwardOutput(p *process, send func(protocol.Kind, []byte) error, limit int64) *output {
+	o := &output{limit: limit, send: send, pipes: []*os.File{p.stdout, p.stderr}}
 	o.flushed.Add(len(o.pipes))
 	go o.pump(p.stdout, protocol.KindData)
 	go o.pump(p.stderr, protocol.KindStderr)
@@ -89,7 +89,7 @@ func (s *pipeSink) Write(p []byte) (int, error) {
 		s.sent += int64(len(keep))
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		_ = s.frames.Write(s.kind, keep)
+		_ = s.send(s.kind, keep)
 	}
 	return len(p), nil
 }

@@ -23,6 +23,8 @@ var ErrUnreachable = errors.New("guest unreachable")
 // ErrBusy refuses a call over api.MaxCallsPerSandbox.
 var ErrBusy = errors.New("too many calls in progress")
 
+var errSilent = errors.New("the agent does not answer")
+
 // Client is the host's end. It attaches on first use, and again if the session
 // is lost. It trusts nothing that the guest says.
 type Client struct {
@@ -43,6 +45,24 @@ func NewClient(dial func(context.Context) (net.Conn, error)) *Client {
 func (c *Client) Attach(ctx context.Context) error {
 	_, _, err := c.attached(ctx)
 	return err
+}
+
+// Require fails with errors.ErrUnsupported if the agent is too old for op.
+func (c *Client) Require(ctx context.Context, op Op) error {
+	bounded, cancel := context.WithTimeoutCause(ctx, StallTimeout, errSilent)
+	defer cancel()
+	_, greeting, err := c.attached(bounded)
+	if err != nil {
+		return unreachable(ctx, err)
+	}
+	return greeting.require(op)
+}
+
+func (g Greeting) require(op Op) error {
+	if !slices.Contains(g.Ops, op) {
+		return fmt.Errorf("this sandbox's agent predates %q: %w", op, errors.ErrUnsupported)
+	}
+	return nil
 }
 
 func (c *Client) attached(ctx context.Context) (*yamux.Session, Greeting, error) {
@@ -109,9 +129,11 @@ func (c *Client) Call(ctx context.Context, request Request, streams Streams) (Re
 	if request.Input != nil {
 		limit *= 3
 	}
-	defer c.calls.Add(-1)
-	if c.calls.Add(1) > limit {
-		return Reply{}, ErrBusy
+	if !request.Op.upkeep() {
+		defer c.calls.Add(-1)
+		if c.calls.Add(1) > limit {
+			return Reply{}, ErrBusy
+		}
 	}
 	stream, err := c.open(ctx, request.Op)
 	if err != nil {
@@ -135,14 +157,14 @@ func (c *Client) Call(ctx context.Context, request Request, streams Streams) (Re
 }
 
 func (c *Client) open(ctx context.Context, op Op) (*yamux.Stream, error) {
-	bounded, cancel := context.WithTimeoutCause(ctx, StallTimeout, errors.New("the agent does not answer"))
+	bounded, cancel := context.WithTimeoutCause(ctx, StallTimeout, errSilent)
 	defer cancel()
 	session, greeting, err := c.attached(bounded)
 	if err != nil {
 		return nil, unreachable(ctx, err)
 	}
-	if !slices.Contains(greeting.Ops, op) {
-		return nil, fmt.Errorf("this sandbox's agent predates %q: %w", op, errors.ErrUnsupported)
+	if err := greeting.require(op); err != nil {
+		return nil, err
 	}
 	stream, err := session.OpenStream(bounded)
 	if err != nil {

@@ -11,6 +11,7 @@ package protocol
 
 import (
 	"errors"
+	"slices"
 	"syscall"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -41,7 +42,18 @@ const (
 	OpList     Op = "list"
 	OpMkdir    Op = "mkdir"
 	OpRemove   Op = "remove"
+
+	OpQuiesce   Op = "quiesce"
+	OpWake      Op = "wake"
+	OpWatch     Op = "watch"
+	OpTerminate Op = "terminate"
+	OpGrow      Op = "grow"
 )
+
+// upkeep reports whether an operation is the host's own, and not a user's.
+func (op Op) upkeep() bool {
+	return slices.Contains([]Op{OpClaim, OpQuiesce, OpWake, OpWatch, OpTerminate, OpGrow}, op)
+}
 
 // Request opens a call.
 type Request struct {
@@ -50,6 +62,16 @@ type Request struct {
 	Exec  *Exec  `json:"exec,omitempty"`
 	Input *Input `json:"input,omitempty"`
 	File  *File  `json:"file,omitempty"`
+
+	// SyncMS is how long OpQuiesce may wait for the disk to be written out. That
+	// runs the pre-pause hooks, and freezes every command until OpWake.
+	SyncMS int64 `json:"sync_ms,omitempty"`
+	// UnixNano is the time, for OpWake.
+	UnixNano int64 `json:"unix_nano,omitempty"`
+	// Handled is the Serial of the last Wish that was acted on. OpWatch waits for another.
+	Handled int64 `json:"handled,omitempty"`
+	// DiskBytes is the size that the disk now has, for OpGrow.
+	DiskBytes int64 `json:"disk_bytes,omitempty"`
 }
 
 // Claim makes a restored guest a particular sandbox.
@@ -58,7 +80,22 @@ type Claim struct {
 	Entropy  []byte            `json:"entropy"`
 	Hostname string            `json:"hostname"`
 	Env      map[string]string `json:"env,omitempty"`
+	// Wake ends with what OpWake does.
+	Wake bool `json:"wake,omitempty"`
 }
+
+// Wish is what a sandbox has asked to have done to itself.
+type Wish struct {
+	Serial int64  `json:"serial"`
+	Action string `json:"action"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// The actions of a Wish.
+const (
+	WishPause  = "pause"
+	WishDelete = "delete"
+)
 
 // Exec runs a command.
 //
@@ -106,6 +143,9 @@ type Reply struct {
 	Entries []api.FileInfo `json:"entries,omitempty"`
 	Total   int            `json:"total,omitempty"`
 	Bytes   int64          `json:"bytes,omitempty"`
+	Wish    *Wish          `json:"wish,omitempty"`
+	// Synced says that OpQuiesce got the disk written out in time.
+	Synced bool `json:"synced,omitempty"`
 }
 
 // Fault is an operation that failed in the guest.

@@ -26,6 +26,7 @@ const (
 	agentSocket = "agent.sock"
 	memoryFile  = "memory"
 	stateFile   = "state"
+	consoleFile = "console"
 	jailDir     = "jail"
 )
 
@@ -79,8 +80,12 @@ func (d *Driver) Boot(ctx context.Context, spec vmm.Spec, source vmm.BootSource)
 // Restore implements vmm.Driver.
 func (d *Driver) Restore(ctx context.Context, spec vmm.Spec, saved vmm.Saved) (vmm.VM, error) {
 	binds := []jail.Bind{{Source: saved.Memory, Target: memoryPath}, {Source: saved.State, Target: statePath}}
+	listsMemory, err := stateListsMemory(saved.State)
+	if err != nil {
+		return nil, err
+	}
 	return d.launch(ctx, spec, restoreArgs(spec), binds, func(m *monitor) error {
-		return m.migrate(ctx, "migrate-incoming")
+		return m.migrate(ctx, "migrate-incoming", listsMemory)
 	})
 }
 
@@ -92,7 +97,7 @@ func (d *Driver) launch(ctx context.Context, spec vmm.Spec, argv []string, binds
 		return nil, fmt.Errorf("start QEMU: %w", err)
 	}
 	// Connected from the start, as it was at the save, the guest sees no change.
-	if v.firstPipe, err = fsutil.DialUnix(ctx, filepath.Join(spec.Dir, agentSocket)); err == nil {
+	if v.firstPipe, err = v.pipes.dial(ctx); err == nil {
 		err = v.connect(ctx)
 	}
 	if err == nil && load != nil {
@@ -104,7 +109,7 @@ func (d *Driver) launch(ctx context.Context, spec vmm.Spec, argv []string, binds
 	go v.supervise()
 	if err != nil {
 		v.Kill()
-		return nil, fmt.Errorf("start QEMU: %w%s", err, v.complaints)
+		return nil, fmt.Errorf("start QEMU: %w%s", err, v.lastComplaint())
 	}
 	return v, nil
 }
@@ -114,7 +119,7 @@ func (d *Driver) spawn(spec vmm.Spec, argv []string, binds []jail.Bind) (_ *vm, 
 		Argv: argv, UID: spec.UID, Cgroup: spec.Cgroup, Scratch: filepath.Join(spec.Dir, jailDir),
 		Binds:        append(binds, jail.Bind{Source: filepath.Join(spec.Install.Dir, "usr"), Target: "/usr", Executable: true}),
 		Symlinks:     map[string]string{"/lib": "usr/lib", "/lib64": "usr/lib/x86_64-linux-gnu"},
-		MaxFileBytes: maxStateBytes,
+		MaxFileBytes: max(maxStateBytes, spec.MaxDriveBytes),
 	}
 	for i, drive := range spec.Drives {
 		jailed.Binds = append(jailed.Binds, jail.Bind{Source: drive.Path, Target: drivePath(i), Writable: !drive.ReadOnly})
@@ -195,7 +200,11 @@ func (d *Driver) Adopt(ctx context.Context, dir string, group cgroup.Group) (vmm
 	if err = v.connect(ctx); err == nil {
 		err = v.monitor.call(ctx, "query-status", nil, &state)
 	}
-	if err == nil && state.Status != "running" {
+	switch {
+	case err != nil, state.Status == "running":
+	case state.Status == "paused":
+		err = v.Continue(ctx)
+	default:
 		offer(v.monitor.shutdown, state.Status)
 	}
 	go v.supervise()

@@ -8,20 +8,28 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
-	"sync"
+	"time"
 )
 
 // maxQMPLine bounds a message from QEMU, which a guest may have taken over.
 const maxQMPLine = 1 << 20
 
+const (
+	// qmpTimeout allows for a stop, which writes out the drives.
+	qmpTimeout = 2 * time.Minute
+	// qmpWriteTimeout runs out only on a QEMU that has long stopped reading.
+	qmpWriteTimeout = 5 * time.Second
+)
+
 var errMonitorGone = errors.New("QEMU closed its control socket")
 
 // monitor speaks QMP, QEMU's control protocol.
 type monitor struct {
-	conn net.Conn
+	conn *net.UnixConn
 
-	mu      sync.Mutex // one command at a time
+	turn    chan struct{} // one command at a time
 	lastID  int
 	replies chan qmpMessage
 
@@ -43,9 +51,11 @@ type qmpMessage struct {
 	} `json:"data"`
 }
 
-func newMonitor(conn net.Conn) *monitor {
+func newMonitor(conn *net.UnixConn) *monitor {
 	m := &monitor{
-		conn: conn, replies: make(chan qmpMessage, 8),
+		// QEMU may still answer a daemon that was killed, on the next one's connection.
+		lastID: 1 + rand.IntN(1<<30),
+		conn:   conn, turn: make(chan struct{}, 1), replies: make(chan qmpMessage, 8),
 		migrated: make(chan string, 1), shutdown: make(chan string, 1), closed: make(chan struct{}),
 	}
 	go m.read()
@@ -79,14 +89,30 @@ func (m *monitor) read() {
 
 // call runs a command, and decodes what it returns into result unless that is nil.
 func (m *monitor) call(ctx context.Context, command string, args map[string]any, result any) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	return m.callWith(ctx, command, args, nil, result)
+}
+
+// callWith is call, with a control message that passes descriptors.
+func (m *monitor) callWith(ctx context.Context, command string, args map[string]any, rights []byte, result any) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, qmpTimeout, errors.New("QEMU does not answer"))
+	defer cancel()
+	select {
+	case m.turn <- struct{}{}:
+		defer func() { <-m.turn }()
+	case <-ctx.Done():
+		return fmt.Errorf("%s: %w", command, context.Cause(ctx))
+	}
 	m.lastID++
 	request := map[string]any{"execute": command, "id": m.lastID}
 	if args != nil {
 		request["arguments"] = args
 	}
-	if err := json.NewEncoder(m.conn).Encode(request); err != nil {
+	line, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	_ = m.conn.SetWriteDeadline(time.Now().Add(qmpWriteTimeout))
+	if _, _, err := m.conn.WriteMsgUnix(append(line, '\n'), rights, nil); err != nil {
 		return errMonitorGone
 	}
 	for {
@@ -110,9 +136,9 @@ func (m *monitor) call(ctx context.Context, command string, args map[string]any,
 }
 
 // migrate saves or loads the devices' state. Memory is left out: it is the file
-// that the VM maps.
-func (m *monitor) migrate(ctx context.Context, command string) error {
-	capabilities := []map[string]any{{"capability": "x-ignore-shared", "state": true}, {"capability": "events", "state": true}}
+// that the VM maps. With listsMemory, the stream says where that goes.
+func (m *monitor) migrate(ctx context.Context, command string, listsMemory bool) error {
+	capabilities := []map[string]any{{"capability": ignoreShared, "state": listsMemory}, {"capability": "events", "state": true}}
 	if err := m.call(ctx, "migrate-set-capabilities", map[string]any{"capabilities": capabilities}, nil); err != nil {
 		return err
 	}

@@ -3,29 +3,28 @@
 package qemu
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 	"github.com/mayfly-vm/mayfly/internal/vmm/jail"
 )
 
-// maxCauseBytes bounds each quotation in a cause of death.
-const maxCauseBytes = 300
-
 type vm struct {
 	dir     string
 	process *jail.Process
 	monitor *monitor // nil if QEMU was never reached
 	stderr  *os.File
+	pipes   pipes
+
+	logMu sync.Mutex
+	logs  vmm.Logs
 
 	mu        sync.Mutex
 	firstPipe net.Conn // handed out by the first Dial
@@ -33,12 +32,14 @@ type vm struct {
 	detached chan struct{}
 	done     chan struct{}
 	// Set before done is closed.
-	cause      string
-	complaints string
+	cause string
 }
 
 func newVM(dir string) *vm {
-	return &vm{dir: dir, detached: make(chan struct{}), done: make(chan struct{})}
+	v := &vm{dir: dir, detached: make(chan struct{}), done: make(chan struct{})}
+	v.pipes.path = filepath.Join(dir, agentSocket)
+	v.logs.Console, _ = os.ReadFile(filepath.Join(dir, consoleFile))
+	return v
 }
 
 func (v *vm) connect(ctx context.Context) error {
@@ -46,7 +47,7 @@ func (v *vm) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v.monitor = newMonitor(conn)
+	v.monitor = newMonitor(conn.(*net.UnixConn))
 	return v.monitor.call(ctx, "qmp_capabilities", nil, nil)
 }
 
@@ -61,15 +62,10 @@ func (v *vm) supervise() {
 		v.closeFiles()
 		return
 	case reason := <-shutdown:
-		v.cause = guestCause(reason, v.console())
+		v.cause = guestCause(reason, string(v.Logs().Console))
 		v.process.Kill()
 	case <-v.process.Done():
-		text := make([]byte, stderrBytes)
-		n, _ := v.stderr.ReadAt(text, 0)
-		if said := bytes.Trim(text[:n], "\x00\n"); len(said) > 0 {
-			v.complaints = ": " + quote(string(said[max(0, len(said)-maxCauseBytes):]))
-		}
-		v.cause = "QEMU " + v.process.Status() + v.complaints
+		v.cause = "QEMU " + v.process.Status() + v.lastComplaint()
 	}
 	v.closeFiles()
 	close(v.done)
@@ -82,45 +78,8 @@ func (v *vm) closeFiles() {
 	if pipe := v.takeFirstPipe(); pipe != nil {
 		_ = pipe.Close()
 	}
+	v.readComplaints()
 	_ = v.stderr.Close()
-}
-
-func (v *vm) console() string {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	var text []byte
-	_ = v.monitor.call(ctx, "ringbuf-read", map[string]any{"device": consoleID, "size": consoleBytes, "format": "base64"}, &text)
-	return string(text)
-}
-
-// guestCause says why a guest stopped, from QEMU's reason and the console.
-func guestCause(reason, console string) string {
-	lineAfter := func(prefix string) (string, bool) {
-		_, rest, found := strings.Cut(console, prefix)
-		line, _, _ := strings.Cut(rest, "\n")
-		return quote(line), found
-	}
-	if line, ok := lineAfter("mayfly-guest: "); ok {
-		return "the guest's agent failed: " + line
-	}
-	if line, ok := lineAfter("Kernel panic - not syncing: "); ok {
-		return "the guest's kernel panicked: " + line
-	}
-	if reason == "guest-reset" {
-		return "the guest rebooted"
-	}
-	return "the guest shut down"
-}
-
-// quote makes text from a guest or its monitor safe for a log or a terminal.
-func quote(text string) string {
-	text = strings.Join(strings.Fields(text[:min(len(text), maxCauseBytes)]), " ")
-	return strings.Map(func(r rune) rune {
-		if r < ' ' || r > '~' {
-			return '?'
-		}
-		return r
-	}, text)
 }
 
 func (v *vm) takeFirstPipe() net.Conn {
@@ -135,7 +94,7 @@ func (v *vm) Dial(ctx context.Context) (net.Conn, error) {
 	if pipe := v.takeFirstPipe(); pipe != nil {
 		return pipe, nil
 	}
-	conn, err := fsutil.DialUnix(ctx, filepath.Join(v.dir, agentSocket))
+	conn, err := v.pipes.dial(ctx)
 	if err != nil && ctx.Err() == nil {
 		return nil, errors.New("the VM is not running")
 	}
@@ -144,10 +103,10 @@ func (v *vm) Dial(ctx context.Context) (net.Conn, error) {
 
 func (v *vm) Save(ctx context.Context, to vmm.Saved) error {
 	defer v.Kill()
-	if err := v.monitor.call(ctx, "stop", nil, nil); err != nil {
+	if err := v.Stop(ctx); err != nil {
 		return err
 	}
-	if err := v.monitor.migrate(ctx, "migrate"); err != nil {
+	if err := v.monitor.migrate(ctx, "migrate", true); err != nil {
 		return err
 	}
 	v.Kill()
@@ -157,6 +116,14 @@ func (v *vm) Save(ctx context.Context, to vmm.Saved) error {
 		}
 	}
 	return nil
+}
+
+func (v *vm) Stop(ctx context.Context) error { return v.monitor.call(ctx, "stop", nil, nil) }
+
+func (v *vm) Continue(ctx context.Context) error { return v.monitor.call(ctx, "cont", nil, nil) }
+
+func (v *vm) Grow(ctx context.Context, drive int, size int64) error {
+	return v.monitor.call(ctx, "block_resize", map[string]any{"device": fmt.Sprint("drive", drive), "size": size}, nil)
 }
 
 func (v *vm) Meter() (*vmm.Meter, error) { return vmm.NewMeter(v.process.PID, vcpuThread) }

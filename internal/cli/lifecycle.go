@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+)
+
+// changing completes a verb that changes one sandbox, and prints its id.
+func (a *app) changing(cmd *cobra.Command, change func(ctx context.Context, c *client.Client, id string, args []string) (api.Sandbox, error)) *cobra.Command {
+	format := addOutput(cmd)
+	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
+		sb, err := change(ctx, c, id, args)
+		if a.status.clear(); err != nil {
+			return err
+		}
+		return format.print(sb, func(t *table) { t.row(sb.ID) })
+	})
+	return cmd
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "pause SANDBOX", Short: "Save a sandbox's memory, processes and disk, and end its VM", Args: arguments(1, 1)}
+	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Sandbox, error) {
+		return c.Pause(ctx, id)
+	})
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	var request api.ResumeRequest
+	cmd := &cobra.Command{Use: "resume SANDBOX", Short: "Have a paused sandbox go on where it stopped", Args: arguments(1, 1)}
+	cmd.Flags().BoolVar(&request.ColdBoot, "cold-boot", false, coldBootUsage)
+	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Sandbox, error) {
+		return c.Resume(ctx, id, request)
+	})
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	var request api.RollbackRequest
+	cmd := &cobra.Command{Use: "rollback SANDBOX SNAPSHOT", Short: "Give up a sandbox's present state for a snapshot's", Args: arguments(2, 2)}
+	cmd.Flags().BoolVar(&request.ColdBoot, "cold-boot", false, coldBootUsage)
+	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, args []string) (api.Sandbox, error) {
+		request.SnapshotID = args[0]
+		return c.Rollback(ctx, id, request)
+	})
+}
+
+func (a *app) resizeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "resize SANDBOX --disk-mib N", Short: "Grow a running sandbox's disk", Args: arguments(1, 1)}
+	mib := cmd.Flags().Int("disk-mib", 0, "the new size, a multiple of 10240")
+	_ = cmd.MarkFlagRequired("disk-mib") // it was just defined
+	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Sandbox, error) {
+		return c.Resize(ctx, id, *mib)
+	})
+}
+
+func (a *app) editCommand() *cobra.Command {
+	var request api.EditRequest
+	cmd := &cobra.Command{
+		Use: "edit SANDBOX", Short: "Change a sandbox's labels or lifetime", Args: arguments(1, 1),
+		Example: "  mayfly sandbox edit work --timeout-minutes 60 --auto-pause off --label stage=review",
+	}
+	flags := cmd.Flags()
+	addPairs(cmd, &request.Labels, "label", "l", "add or replace a label, as `KEY=VALUE` (repeatable)", false)
+	flags.StringArrayVar(&request.RemoveLabels, "remove-label", nil, "remove the label with this `KEY` (repeatable)")
+	minutes := flags.Int("timeout-minutes", 0, timeoutUsage+"; 0 for never")
+	sigterm := flags.Bool("sigterm-before-expiry", false, sigtermUsage)
+	addIdleLimit(cmd, "auto-pause", api.MinAutoPauseSeconds, autoPauseUsage+", or off", func(seconds int) {
+		request.AutoPauseAfterSeconds, request.DisableAutoPause = &seconds, seconds == 0
+	})
+	addIdleLimit(cmd, "destroy-after-idle", api.MinDestroyIdleSeconds, destroyIdleUsage+", or off", func(seconds int) {
+		request.DestroyAfterIdleSeconds = &seconds
+	})
+	refuseFlags(cmd, "ingress", "add-ssh-key")
+	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Sandbox, error) {
+		if flags.NFlag() == 0 {
+			return api.Sandbox{}, usageError(cmd, errors.New("give a flag that says what to change"))
+		}
+		if flags.Changed("timeout-minutes") {
+			request.TimeoutMinutes, request.DisableTimeout = minutes, *minutes == 0
+		}
+		if flags.Changed("sigterm-before-expiry") {
+			request.SigtermBeforeExpiry = sigterm
+		}
+		return c.Edit(ctx, id, request)
+	})
+}
+
+func (a *app) forkCommand() *cobra.Command {
+	var request api.ForkRequest
+	cmd := &cobra.Command{
+		Use: "fork SANDBOX", Short: "Copy a running or paused sandbox, and print the copies' ids", Args: arguments(1, 1),
+		Long: `Copy a running or paused sandbox, with its memory and processes, and print the
+copies' ids. They inherit its env, labels and lifetime, unless a flag replaces those.
+With --count, --json prints a list.`,
+	}
+	flags := cmd.Flags()
+	flags.IntVarP(&request.Count, "count", "n", 1, "how many copies")
+	flags.BoolVar(&request.StartPaused, "paused", false, "leave them paused")
+	flags.StringVar(&request.Name, "name", "", "name of a single copy")
+	flags.StringArrayVar(&request.Egress, "egress", nil, egressUsage)
+	addEnv(cmd, &request.Envs)
+	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
+	addLifetimeFlags(cmd, &request.Lifetime)
+	refuseFlags(cmd, "ssh-key")
+	format := addOutput(cmd)
+	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
+		if request.Count < 1 {
+			return fmt.Errorf("--count must be between 1 and %d", api.MaxForkCount)
+		}
+		children, err := c.Fork(ctx, id, request)
+		if a.status.clear(); err != nil {
+			return err
+		}
+		if !flags.Changed("count") && len(children) == 1 {
+			return format.print(children[0], func(t *table) { t.row(children[0].ID) })
+		}
+		return printIDs(format, children, idOfSandbox)
+	})
+	return cmd
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "logs SANDBOX", Short: "Print a sandbox's console, its monitor's errors and its cause of death", Args: arguments(1, 1),
+		Long: `Print the end of a sandbox's console, its monitor's errors and, if it has ended,
+the cause. The console has the kernel's errors and what hooks print, not the output
+of commands.`,
+	}
+	format := addOutput(cmd)
+	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
+		logs, err := c.Logs(ctx, id)
+		if err != nil {
+			return err
+		}
+		if format.json {
+			return format.print(logs, nil)
+		}
+		status := string(logs.Status)
+		if logs.StatusReason != "" {
+			status += ": " + logs.StatusReason
+		}
+		_, err = fmt.Print(section("console", logs.Console), section("monitor", logs.VMM), section("status", status))
+		return err
+	})
+	return cmd
+}
+
+// section indents text, so that a guest cannot pass its own off as another section.
+func section(title, text string) string {
+	if text = strings.TrimRight(printable(text), "\n"); text == "" {
+		return title + ": nothing\n"
+	}
+	return title + ":\n  " + strings.ReplaceAll(text, "\n", "\n  ") + "\n"
+}

@@ -1,0 +1,182 @@
+//go:build linux
+
+package control
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/store"
+)
+
+// Create returns a sandbox that can run commands. If its image or snapshot must
+// first be built and that takes longer than wait, it fails with
+// api.ReasonPreparing, having changed nothing.
+func (c *Control) Create(ctx context.Context, owner string, request api.CreateRequest, wait time.Duration) (api.Sandbox, error) {
+	sb := &store.Sandbox{
+		Owner: owner, Kind: store.KindUser, Name: request.Name, Region: request.Region, Labels: request.Labels, Lifetime: request.Lifetime,
+	}
+	source := c.fromImage
+	if request.SnapshotID != "" {
+		source = c.fromSnapshot
+	}
+	template, err := source(ctx, sb, request)
+	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
+		checkEgress(request.Egress), checkEnv("envs", request.Envs), checkLabels(request.Labels), checkLifetime(request.Lifetime))
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	if err := c.host.Prepare(ctx, template, wait); err != nil {
+		return api.Sandbox{}, err
+	}
+	return viewOf(c.start(ctx, sb, template, request.Envs))
+}
+
+// fromImage gives sb its size and image, and returns what to restore.
+func (c *Control) fromImage(_ context.Context, sb *store.Sandbox, request api.CreateRequest) (host.Template, error) {
+	size, shapeErr := findShape(request.Shape)
+	image, imageErr := c.findImage(request.Rootfs)
+	if request.ColdBoot {
+		return host.Template{}, invalid("cold_boot needs snapshot_id")
+	}
+	setSize(sb, size, image, request.DiskMiB)
+	return templateOf(image, size, request.DiskMiB), cmp.Or(shapeErr, imageErr)
+}
+
+func setSize(sb *store.Sandbox, size api.Shape, image string, diskMiB int) {
+	sb.Shape, sb.VCPU, sb.MemMiB, sb.Rootfs, sb.DiskMiB = size.ID, size.VCPU, size.MemMiB, image, cmp.Or(diskMiB, size.DefaultDiskMiB)
+}
+
+// start records sb, and gives it a VM.
+func (c *Control) start(ctx context.Context, sb *store.Sandbox, template host.Template, env map[string]string) (*store.Sandbox, error) {
+	unlock, err := c.add(ctx, api.StatusCreating, env, sb)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	started, err := c.startAll(ctx, template, env, sb)
+	if err != nil {
+		c.abandon(ctx, err, sb)
+		return nil, err
+	}
+	return started[0], nil
+}
+
+// add completes and records new sandboxes, naming those that their owner did not.
+// It returns with their locks held.
+func (c *Control) add(ctx context.Context, status api.Status, env map[string]string, all ...*store.Sandbox) (unlock func(), err error) {
+	plain, err := json.Marshal(env)
+	if err != nil {
+		return nil, err
+	}
+	var unlocks []func()
+	for _, sb := range all {
+		sb.ID, sb.Status, sb.Generation, sb.CreatedAt = newSandboxID(), status, 1, time.Now()
+		setExpiry(sb, sb.CreatedAt)
+		if len(env) > 0 {
+			sb.EnvNames, sb.EnvSealed = slices.Sorted(maps.Keys(env)), c.secrets.Seal(sb.ID, plain)
+		}
+		one, _ := c.locks.try(sb.ID) // nobody else knows the id yet
+		unlocks = append(unlocks, one)
+	}
+	unlock = func() {
+		for _, one := range unlocks {
+			one()
+		}
+	}
+	if err = c.store.AddSandboxes(ctx, pickName, all...); err == nil {
+		return unlock, nil
+	}
+	unlock()
+	if errors.Is(err, store.ErrNameTaken) {
+		err = api.Errorf(api.ReasonConflict, "a live sandbox is already named %q; destroy it, or choose another name", all[0].Name)
+	}
+	return nil, err
+}
+
+func (c *Control) envOf(sb *store.Sandbox) (env map[string]string, err error) {
+	if len(sb.EnvSealed) == 0 {
+		return nil, nil
+	}
+	plain, err := c.secrets.Open(sb.ID, sb.EnvSealed)
+	if err != nil {
+		return nil, api.Errorf(api.ReasonInternal, "the env of sandbox %s cannot be decrypted (%v); put back the secret.key that it was created under", sb.ID, err)
+	}
+	return env, json.Unmarshal(plain, &env)
+}
+
+// specOf says what a VM restored from template must become, to be sb's.
+func specOf(sb *store.Sandbox, template host.Template, env map[string]string) host.Spec {
+	spec := host.Spec{Template: template, Env: env}
+	// A program that is being judged gets the snapshot's name, the same every time.
+	// It has no CPU cap: one vCPU is its own, and throttling would only waste time.
+	if sb.Kind == store.KindUser {
+		size, _ := findShape(sb.Shape)
+		spec.Hostname, spec.CPUPercent = sb.Name, cmp.Or(size.CPUQuotaPct, 100*sb.VCPU)
+	}
+	if sb.DiskMiB > template.DiskMiB {
+		spec.GrowToMiB = sb.DiskMiB
+	}
+	return spec
+}
+
+func idsOf(all []*store.Sandbox) (ids []string) {
+	for _, sb := range all {
+		ids = append(ids, sb.ID)
+	}
+	return ids
+}
+
+// startAll gives each new sandbox a VM, and then marks them all running at once.
+func (c *Control) startAll(ctx context.Context, template host.Template, env map[string]string, all ...*store.Sandbox) ([]*store.Sandbox, error) {
+	starts, startCtx := errgroup.WithContext(ctx)
+	starts.SetLimit(c.parallel)
+	for _, sb := range all {
+		starts.Go(func() error {
+			if err := context.Cause(startCtx); err != nil {
+				return err
+			}
+			return c.host.Start(startCtx, refOf(sb), specOf(sb, template, env))
+		})
+	}
+	if err := starts.Wait(); err != nil {
+		return nil, err
+	}
+	started, err := c.store.Update(ctx, moveTo(api.StatusRunning, ""), idsOf(all)...)
+	if err != nil {
+		return nil, err
+	}
+	for _, sb := range started {
+		c.listenTo(sb)
+	}
+	return started, nil
+}
+
+// abandon settles sandboxes that did not start. Clients retry a refusal, so that
+// leaves no trace.
+func (c *Control) abandon(ctx context.Context, cause error, all ...*store.Sandbox) {
+	refused := api.ReasonOf(cause) != "" || ctx.Err() != nil
+	ctx = context.WithoutCancel(ctx)
+	for _, sb := range all {
+		if err := c.stop(ctx, refOf(sb), "did not start"); err != nil {
+			c.log.Error("cannot stop an abandoned sandbox", "sandbox", sb.ID, "error", err)
+		}
+		if !refused {
+			_ = c.fail(ctx, sb.ID, cause.Error()) // or it is settled later
+		}
+	}
+	if refused {
+		if err := c.store.ForgetSandboxes(ctx, idsOf(all)...); err != nil {
+			c.log.Error("cannot forget a refused sandbox", "sandbox", all[0].ID, "error", err)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+//go:build linux
+
+package control
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/store"
+)
+
+// Edit changes the labels and the lifetime of a sandbox that has not ended.
+func (c *Control) Edit(ctx context.Context, owner, id string, request api.EditRequest) (api.Sandbox, error) {
+	if _, err := c.record(ctx, owner, id); err != nil {
+		return api.Sandbox{}, err
+	}
+	sb, err := c.update(ctx, id, func(sb *store.Sandbox, now time.Time) error {
+		if err := need(sb, api.StatusRunning, api.StatusPaused, api.StatusError,
+			api.StatusCreating, api.StatusForking, api.StatusPausing, api.StatusResuming); err != nil {
+			return err
+		}
+		if request.AutoPauseAfterSeconds != nil || request.DestroyAfterIdleSeconds != nil {
+			c.activity.touch(id, 0) // a new limit counts from now
+		}
+		labels := map[string]string{}
+		maps.Copy(labels, sb.Labels)
+		maps.Copy(labels, request.Labels)
+		for _, key := range request.RemoveLabels {
+			delete(labels, key)
+		}
+		sb.Labels = labels
+		return cmp.Or(checkLabels(labels), editLifetime(sb, request, now))
+	})
+	return viewOf(sb, missing(id, err))
+}
+
+func editLifetime(sb *store.Sandbox, request api.EditRequest, now time.Time) error {
+	if request.SigtermBeforeExpiry != nil {
+		sb.SigtermBeforeExpiry = *request.SigtermBeforeExpiry
+	}
+	if request.DestroyAfterIdleSeconds != nil {
+		sb.DestroyAfterIdleSeconds = *request.DestroyAfterIdleSeconds
+	}
+	switch seconds := request.AutoPauseAfterSeconds; {
+	case request.DisableAutoPause:
+		sb.AutoPauseAfterSeconds = 0
+	case seconds != nil:
+		sb.AutoPauseAfterSeconds = cmp.Or(*seconds, -1) // zero is out of range here, not "never"
+	}
+	switch minutes := request.TimeoutMinutes; {
+	case request.DisableTimeout:
+		sb.TimeoutMinutes, sb.SigtermBeforeExpiry = 0, false
+		setExpiry(sb, now)
+	case minutes != nil:
+		sb.TimeoutMinutes = cmp.Or(*minutes, -1)
+		setExpiry(sb, now)
+	}
+	return checkLifetime(sb.Lifetime)
+}
+
+// Resize grows a running sandbox's disk, under its commands.
+func (c *Control) Resize(ctx context.Context, owner, id string, mib int) (api.Sandbox, error) {
+	return c.change(ctx, owner, id, func(sb *store.Sandbox) (*store.Sandbox, error) {
+		switch err := cmp.Or(checkDisk(mib), need(sb, api.StatusRunning)); {
+		case err != nil:
+			return nil, err
+		case mib < sb.DiskMiB:
+			return nil, invalid("a disk can only grow; give a disk_mib of %d or more", sb.DiskMiB)
+		case mib == sb.DiskMiB:
+			return sb, nil
+		}
+		c.activity.touch(id, 0)
+		// The record follows, so that it never promises room that is not there.
+		if err := c.host.Grow(context.WithoutCancel(ctx), refOf(sb), mib); err != nil {
+			return nil, err
+		}
+		return c.update(ctx, id, func(sb *store.Sandbox, _ time.Time) error {
+			sb.DiskMiB = mib
+			return nil
+		})
+	})
+}

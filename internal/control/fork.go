@@ -1,0 +1,111 @@
+//go:build linux
+
+package control
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/store"
+)
+
+// mergeWait is in place of the caller's patience once a running sandbox has been
+// captured for it: a retry would only begin again.
+const mergeWait = 30 * time.Minute
+
+// Fork makes copies of a running or paused sandbox: all that were asked for, or
+// none. They share one saved state. wait is as for Create.
+func (c *Control) Fork(ctx context.Context, owner, id string, request api.ForkRequest, wait time.Duration) (api.Forked, error) {
+	if err := checkFork(request); err != nil {
+		return api.Forked{}, err
+	}
+	source, unlock, err := c.holdOwn(ctx, owner, id)
+	if err != nil {
+		return api.Forked{}, err
+	}
+	defer unlock()
+	children, env, err := c.planFork(ctx, source, request, wait)
+	if err != nil {
+		return api.Forked{}, err
+	}
+	unlockChildren, err := c.add(ctx, api.StatusForking, env, children...)
+	if err != nil {
+		return api.Forked{}, err
+	}
+	defer unlockChildren()
+	template := savedTemplate(children[0], false)
+	defer c.releaseLater(template.Saved)
+	if source.Status == api.StatusRunning {
+		c.activity.touch(source.ID, 0)
+		err = c.host.Save(context.WithoutCancel(ctx), refOf(source), template.Saved, false)
+	}
+	unlock() // the children's records keep the saved state from here on
+
+	var done []*store.Sandbox
+	if err == nil && request.StartPaused {
+		done, err = c.store.Update(ctx, moveTo(api.StatusPaused, ""), idsOf(children)...)
+	} else if err == nil {
+		if err = c.host.Prepare(ctx, template, mergeWait); err == nil {
+			done, err = c.startAll(ctx, template, env, children...)
+		}
+	}
+	if err != nil {
+		c.abandon(ctx, err, children...)
+		return api.Forked{}, err
+	}
+	forked := api.Forked{Sandbox: view(done[0])}
+	for _, child := range done {
+		forked.Children = append(forked.Children, view(child))
+	}
+	return forked, nil
+}
+
+func checkFork(request api.ForkRequest) error {
+	switch {
+	case request.Count < 0 || request.Count > api.MaxForkCount:
+		return invalid("count must be between 1 and %d", api.MaxForkCount)
+	case request.Count > 1 && request.Name != "":
+		return invalid("name is for a single child; with count, leave it out and tell them apart by labels")
+	}
+	return cmp.Or(checkName(request.Name), checkEgress(request.Egress), checkEnv("envs", request.Envs), checkLabels(request.Labels))
+}
+
+// planFork describes the children, and refuses early what would fail late.
+func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request api.ForkRequest, wait time.Duration) (children []*store.Sandbox, env map[string]string, err error) {
+	child := store.Sandbox{
+		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved,
+		Shape: source.Shape, VCPU: source.VCPU, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
+		Labels: source.Labels,
+		Lifetime: api.Lifetime{
+			TimeoutMinutes:          cmp.Or(request.TimeoutMinutes, source.TimeoutMinutes),
+			SigtermBeforeExpiry:     request.SigtermBeforeExpiry || source.SigtermBeforeExpiry,
+			AutoPauseAfterSeconds:   cmp.Or(request.AutoPauseAfterSeconds, source.AutoPauseAfterSeconds),
+			DestroyAfterIdleSeconds: cmp.Or(request.DestroyAfterIdleSeconds, source.DestroyAfterIdleSeconds),
+		},
+	}
+	if len(request.Labels) > 0 {
+		child.Labels = request.Labels
+	}
+	if env = request.Envs; len(env) == 0 {
+		env, err = c.envOf(source)
+	}
+	if err := cmp.Or(checkLifetime(child.Lifetime), need(source, api.StatusRunning, api.StatusPaused), err); err != nil {
+		return nil, nil, err
+	}
+	count := max(request.Count, 1)
+	if !request.StartPaused {
+		err = c.host.CheckRoom(ctx, count, source.MemMiB)
+	}
+	if source.Status == api.StatusRunning {
+		child.Saved = host.NewSaveName()
+	} else if err == nil && !request.StartPaused {
+		err = c.host.Prepare(ctx, savedTemplate(source, false), wait)
+	}
+	for range count {
+		children = append(children, new(child))
+	}
+	return children, env, err
+}

@@ -1,0 +1,107 @@
+//go:build linux
+
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/store"
+)
+
+// Pause returns once a sandbox is safely on disk, and its VM is gone. If it
+// fails, the sandbox goes on running.
+func (c *Control) Pause(ctx context.Context, owner, id string) (api.Sandbox, error) {
+	seen, err := c.record(ctx, owner, id)
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	return c.change(ctx, owner, id, func(sb *store.Sandbox) (*store.Sandbox, error) {
+		if seen.Status == api.StatusPausing && sb.Status == api.StatusPaused {
+			return sb, nil // this call has joined another
+		}
+		if err := need(sb, api.StatusRunning); err != nil {
+			return nil, err
+		}
+		return c.pause(ctx, sb, "")
+	})
+}
+
+func (c *Control) pause(ctx context.Context, sb *store.Sandbox, reason string) (*store.Sandbox, error) {
+	ctx, ref := context.WithoutCancel(ctx), refOf(sb)
+	// Asked first: on a full disk, the intent might be written and its undoing not.
+	if err := c.host.CheckRoom(ctx, 0, 0); err != nil {
+		return nil, err
+	}
+	if _, err := c.move(ctx, sb.ID, api.StatusPausing, reason, func(sb *store.Sandbox) { sb.Saved = ref.PauseName() }); err != nil {
+		return nil, err
+	}
+	logs, err := c.host.Pause(ctx, ref)
+	if err != nil {
+		_, undoErr := c.move(ctx, sb.ID, api.StatusRunning, "")
+		return nil, errors.Join(err, undoErr)
+	}
+	c.keepLogs(ctx, sb.ID, logs)
+	return c.move(ctx, sb.ID, api.StatusPaused, reason)
+}
+
+// savedTemplate restores the state that sb names, at sb's size.
+func savedTemplate(sb *store.Sandbox, cold bool) host.Template {
+	return host.Template{Image: sb.Rootfs, VCPUs: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB, Saved: sb.Saved, Cold: cold, Unpooled: true}
+}
+
+// Resume returns once a paused sandbox can run commands. wait is as for Create.
+// Whatever fails, the saved state is kept.
+func (c *Control) Resume(ctx context.Context, owner, id string, request api.ResumeRequest, wait time.Duration) (api.Sandbox, error) {
+	return c.change(ctx, owner, id, func(sb *store.Sandbox) (*store.Sandbox, error) {
+		if err := need(sb, api.StatusPaused, api.StatusError); err != nil {
+			return nil, err
+		}
+		resumed, err := c.replaceVM(ctx, sb, savedTemplate(sb, request.ColdBoot), wait, func(*store.Sandbox) {})
+		passing := []api.Reason{api.ReasonNoCapacity, api.ReasonPreparing, api.ReasonDiskFull}
+		if err != nil && !slices.Contains(passing, api.ReasonOf(err)) && ctx.Err() == nil {
+			_, moveErr := c.move(ctx, sb.ID, api.StatusError, err.Error())
+			return nil, errors.Join(err, moveErr)
+		}
+		return resumed, err
+	})
+}
+
+// replaceVM starts a new VM for a running or paused sandbox, whose record edit
+// brings into line with template. Only then does it give up the old VM or saved
+// state, so a failure loses nothing.
+func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template host.Template, wait time.Duration, edit func(*store.Sandbox)) (*store.Sandbox, error) {
+	env, err := c.envOf(sb)
+	if err := cmp.Or(err, c.host.Prepare(ctx, template, wait)); err != nil {
+		return nil, err
+	}
+	ctx, next := context.WithoutCancel(ctx), nextRef(sb)
+	if sb.Status != api.StatusRunning {
+		if _, err := c.move(ctx, sb.ID, api.StatusResuming, ""); err != nil {
+			return nil, err
+		}
+	}
+	future := *sb
+	edit(&future)
+	var running *store.Sandbox
+	if err = c.host.Start(ctx, next, specOf(&future, template, env)); err == nil {
+		running, err = c.move(ctx, sb.ID, api.StatusRunning, "", edit, func(sb *store.Sandbox) { sb.Generation = next.Generation })
+	}
+	if err != nil {
+		err = errors.Join(err, c.stop(ctx, next, "did not start"))
+		if sb.Status != api.StatusRunning {
+			_, undoErr := c.move(ctx, sb.ID, sb.Status, sb.StatusReason)
+			err = errors.Join(err, undoErr)
+		}
+		return nil, err
+	}
+	c.activity.touch(sb.ID, 0)
+	c.listenTo(running)
+	c.releaseLater(sb.Saved)
+	return running, c.stop(ctx, refOf(sb), "was rolled back")
+}

@@ -1,0 +1,103 @@
+//go:build linux
+
+package control
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/store"
+)
+
+// sources lists, for each status, those that may lead to it.
+var sources = map[api.Status][]api.Status{
+	api.StatusRunning:    {api.StatusCreating, api.StatusForking, api.StatusPausing, api.StatusResuming, api.StatusRunning},
+	api.StatusPausing:    {api.StatusRunning},
+	api.StatusPaused:     {api.StatusForking, api.StatusPausing, api.StatusResuming},
+	api.StatusResuming:   {api.StatusPaused, api.StatusError},
+	api.StatusError:      {api.StatusResuming, api.StatusPaused, api.StatusError},
+	api.StatusFailed:     {api.StatusCreating, api.StatusForking, api.StatusRunning, api.StatusPausing},
+	api.StatusDestroying: live(),
+	api.StatusDestroyed:  live(),
+}
+
+func live() []api.Status { return slices.DeleteFunc(api.Statuses(), api.Status.Ended) }
+
+// moveTo changes a record's status, with what goes with that, and then has also edit it.
+func moveTo(to api.Status, reason string, also ...func(*store.Sandbox)) store.Change {
+	return func(sb *store.Sandbox, now time.Time) error {
+		if !slices.Contains(sources[to], sb.Status) {
+			return store.ErrWrongStatus
+		}
+		switch from := sb.Status; {
+		case to == api.StatusRunning && from == api.StatusResuming:
+			sb.ResumedAt = now
+		case to == api.StatusRunning && (from == api.StatusCreating || from == api.StatusForking):
+			sb.Spawn = now.Sub(sb.CreatedAt)
+		case to == api.StatusPaused && from != api.StatusResuming:
+			sb.PausedAt = now
+		}
+		if to == api.StatusRunning {
+			sb.Saved, sb.RunningAt = "", cmp.Or(sb.RunningAt, now)
+		}
+		sb.Status, sb.StatusReason = to, reason
+		for _, edit := range also {
+			edit(sb)
+		}
+		return nil
+	}
+}
+
+// update changes one record. The caller holds its lock, unless change leaves the status alone.
+func (c *Control) update(ctx context.Context, id string, change store.Change) (*store.Sandbox, error) {
+	updated, err := c.store.Update(ctx, change, id)
+	if len(updated) == 0 {
+		return nil, err
+	}
+	if err == nil && updated[0].Status.Ended() {
+		c.activity.forget(id)
+	}
+	return updated[0], err
+}
+
+func (c *Control) move(ctx context.Context, id string, to api.Status, reason string, also ...func(*store.Sandbox)) (*store.Sandbox, error) {
+	return c.update(ctx, id, moveTo(to, reason, also...))
+}
+
+func refOf(sb *store.Sandbox) host.Ref { return host.Ref{ID: sb.ID, Generation: sb.Generation} }
+
+// nextRef names the VM that a resume or a rollback starts. The record takes its
+// generation only once it runs, so until then it is a stray.
+func nextRef(sb *store.Sandbox) host.Ref { return host.Ref{ID: sb.ID, Generation: sb.Generation + 1} }
+
+// need refuses a sandbox whose status is none of those given.
+func need(sb *store.Sandbox, statuses ...api.Status) error {
+	if sb.Kind != store.KindUser {
+		return api.Errorf(api.ReasonConflict, "sandbox %s is the judge's, and can only be destroyed", sb.ID)
+	}
+	if slices.Contains(statuses, sb.Status) {
+		return nil
+	}
+	return wrongStatus(sb, statuses[0])
+}
+
+func wrongStatus(sb *store.Sandbox, wanted api.Status) error {
+	switch {
+	case sb.Status == api.StatusFailed:
+		return api.Errorf(api.ReasonConflict, "sandbox %s has failed: %s; create a new one", sb.ID, sb.StatusReason)
+	case sb.Status == api.StatusError:
+		return api.Errorf(api.ReasonConflict, "sandbox %s could not be resumed, and must be first: %s", sb.ID, sb.StatusReason)
+	}
+	status, remedy := string(sb.Status), ""
+	if sb.StatusReason != "" {
+		status += " (" + sb.StatusReason + ")"
+	}
+	if sb.Status == api.StatusPaused {
+		remedy = "; resume it to use it"
+	}
+	return api.Errorf(api.ReasonConflict, "sandbox %s is %s, not %s%s", sb.ID, status, wanted, remedy)
+}

@@ -1,0 +1,6 @@
+//go:build !faults
+
+package crash
+
+// Point does nothing.
+func Point(string) {}

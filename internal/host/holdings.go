@@ -1,0 +1,136 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/snapshot"
+)
+
+// holdings lists the host's directories, those that others link to first.
+func (h *Host) holdings() (all []Holding, err error) {
+	var bases, saved, vms []Holding
+	assets, err := h.list(assetsDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range assets {
+		if !strings.HasPrefix(name, ".") {
+			all = append(all, Holding{Stored: api.Stored{Kind: api.StoredImage, Name: name, Dir: path.Join(assetsDir, name)}})
+		}
+	}
+	snapshots, err := h.list(snapshotsDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range snapshots {
+		one := Holding{Stored: api.Stored{Kind: api.StoredSnapshot, Dir: path.Join(snapshotsDir, name)}, Saved: name}
+		if isBase(name) {
+			one.Kind, one.Saved = api.StoredBase, ""
+			if s, _ := snapshot.Read(h.path(one.Dir)); s != nil {
+				one.Name, one.Saved = fmt.Sprintf("%d vCPU, %d MiB", s.VCPUs, s.MemMiB), s.Parent
+			}
+			bases = append(bases, one)
+		} else if isSaved(name) {
+			saved = append(saved, one)
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for v := range h.vms {
+		one := Holding{Stored: api.Stored{Kind: api.StoredRunning, ID: v.ref.ID, Dir: path.Join(vmsDir, filepath.Base(v.dir))}}
+		if one.ID == "" {
+			one.Kind = api.StoredPool
+		}
+		vms = append(vms, one)
+	}
+	return append(append(append(all, bases...), saved...), vms...), nil
+}
+
+// Usage measures the host's directories. A file with several links counts once.
+func (h *Host) Usage(context.Context) (all []Holding, free int64, reflinks bool, err error) {
+	if all, err = h.holdings(); err != nil {
+		return nil, 0, false, err
+	}
+	seen := map[uint64]bool{}
+	for i := range all {
+		all[i].Bytes = measure(h.path(all[i].Dir), seen)
+	}
+	free, err = fsutil.FreeBytes(h.DataDir)
+	return all, free, h.reflinks, err
+}
+
+// Size returns what a saved state takes once it is finished, or after wait.
+func (h *Host) Size(ctx context.Context, name string, wait time.Duration) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	h.settled(ctx, name)
+	return measure(h.path(snapshotsDir, name), map[uint64]bool{}), nil
+}
+
+func measure(dir string, seen map[uint64]bool) (bytes int64) {
+	_ = filepath.WalkDir(dir, func(name string, _ fs.DirEntry, _ error) error {
+		var stat syscall.Stat_t
+		if syscall.Lstat(name, &stat) == nil && !seen[stat.Ino] { // files come and go
+			seen[stat.Ino] = true
+			bytes += stat.Blocks * 512
+		}
+		return nil
+	})
+	return bytes
+}
+
+// Verify reads every asset and snapshot, and returns them with what is wrong with each.
+func (h *Host) Verify(ctx context.Context) (checked []Holding, _ error) {
+	all, err := h.holdings()
+	if err != nil {
+		return nil, err
+	}
+	for _, one := range all {
+		if one.Kind == api.StoredRunning || one.Kind == api.StoredPool {
+			continue
+		}
+		if err := h.verify(ctx, one); err != nil {
+			one.Problem = err.Error()
+		}
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if _, err := os.Stat(h.path(one.Dir)); err == nil { // not deleted meanwhile
+			checked = append(checked, one)
+		}
+	}
+	return checked, nil
+}
+
+func (h *Host) verify(ctx context.Context, one Holding) error {
+	name := path.Base(one.Dir)
+	if one.Kind == api.StoredImage {
+		asset, err := h.images.Pinned(name)
+		if err != nil {
+			return err
+		}
+		return asset.Verify(ctx)
+	}
+	s, err := snapshot.Read(h.path(one.Dir))
+	if err != nil {
+		return err
+	}
+	h.settled(ctx, name)
+	if err := s.Verify(ctx); err != nil {
+		return err
+	}
+	_, err = h.pinned(s.Image)
+	return err
+}

@@ -1,0 +1,166 @@
+//go:build linux
+
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/image"
+	"github.com/mayfly-vm/mayfly/internal/snapshot"
+)
+
+// A saved state is a snapshot of a sandbox, under a name that control chose.
+
+var errDeleted = api.Errorf(api.ReasonNotFound, "the snapshot has been deleted")
+
+// finishing is the merging and sealing of a saved state, which follow its capture.
+type finishing struct {
+	cancel       context.CancelFunc
+	merged, done chan struct{}
+	mergeErr     error // set before merged is closed
+}
+
+// finish starts to finish s, unless that is done or in progress.
+func (h *Host) finish(s *snapshot.Snapshot) *finishing {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f := h.finishing[s.Name()]; f != nil {
+		return f
+	}
+	ctx, cancel := context.WithCancel(h.ctx)
+	f := &finishing{cancel: cancel, merged: make(chan struct{}), done: make(chan struct{})}
+	work := func() {
+		defer close(f.done)
+		defer cancel()
+		err := s.Merge(ctx, h.checkRoom)
+		if f.mergeErr = err; err != nil {
+			h.mu.Lock()
+			delete(h.finishing, s.Name()) // so that whoever next needs it tries again
+			h.mu.Unlock()
+		}
+		close(f.merged)
+		if err == nil {
+			err = s.Seal(ctx)
+		}
+		if err != nil && ctx.Err() == nil && h.hasSaved(s.Name()) {
+			h.Log.Warn("a saved state is left unfinished", "name", s.Name(), "error", err)
+		}
+	}
+	if h.finishing[s.Name()] = f; !h.background(work) {
+		cancel()
+		f.mergeErr = errClosed
+		close(f.merged)
+		close(f.done)
+	}
+	return f
+}
+
+// settled waits for a saved state to be as finished as it will get, or for ctx.
+func (h *Host) settled(ctx context.Context, name string) {
+	h.mu.Lock()
+	f := h.finishing[name]
+	h.mu.Unlock()
+	if f != nil {
+		select {
+		case <-f.done:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (h *Host) hasSaved(name string) bool {
+	_, err := os.Stat(h.path(snapshotsDir, name))
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// HasSaved reports whether a state has been saved whole.
+func (h *Host) HasSaved(_ context.Context, name string) (bool, error) { return h.hasSaved(name), nil }
+
+// openDisk returns a saved state whose disk can be booted, and the image beneath that.
+func (h *Host) openDisk(name string) (*snapshot.Snapshot, image.Root, error) {
+	s, err := snapshot.Read(h.path(snapshotsDir, name))
+	if err == nil {
+		err = s.CheckDisk()
+	}
+	var root image.Root
+	if err == nil {
+		root.Asset, err = h.pinned(s.Image)
+	}
+	switch {
+	case err == nil:
+		return s, root, nil
+	case !h.hasSaved(name):
+		return nil, root, errDeleted
+	}
+	return nil, root, api.Errorf(api.ReasonUnrestorable, "the saved state cannot be used here (%v); put %s back from a backup", err, snapshotsDir+"/"+name)
+}
+
+func (h *Host) pinned(want snapshot.Asset) (image.Asset, error) {
+	asset, err := h.images.Pinned(want.Name)
+	if err != nil || asset.Digest != want.Digest {
+		return asset, fmt.Errorf("%s/%s, which it was made with, is missing or has been rebuilt", assetsDir, want.Name)
+	}
+	return asset, nil
+}
+
+// openSaved returns a saved state whose memory this host can restore. If merging
+// that takes longer than wait, it fails with api.ReasonPreparing.
+func (h *Host) openSaved(ctx context.Context, name string, wait time.Duration) (_ *base, err error) {
+	b := new(base)
+	if b.snapshot, b.root, err = h.openDisk(name); err != nil {
+		return nil, err
+	}
+	if b.tools, err = h.toolsFor(b.snapshot.Origin); err != nil {
+		return nil, h.refusal(name, err)
+	}
+	f := h.finish(b.snapshot)
+	// Even an impatient caller is better served by a short wait than by a refusal.
+	timer := time.NewTimer(max(wait, time.Second))
+	defer timer.Stop()
+	select {
+	case <-f.merged:
+	case <-timer.C:
+		return nil, api.Errorf(api.ReasonPreparing, "putting the saved memory together")
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if err = hostError(f.mergeErr); err == nil {
+		err = b.snapshot.Check()
+	}
+	if err != nil && api.ReasonOf(err) == "" {
+		err = h.refusal(name, err)
+	}
+	return b, err
+}
+
+// toolsFor returns the monitor that a snapshot was made on, if it can run it here.
+func (h *Host) toolsFor(origin snapshot.Origin) (*image.Tools, error) {
+	if here := h.Driver.Info(); origin.VMM != here {
+		return nil, fmt.Errorf("it was saved on %v, and this host has %v", origin.VMM, here)
+	}
+	asset, err := h.pinned(origin.Tools)
+	if err != nil {
+		return nil, fmt.Errorf("it needs %s %s, but %w", origin.VMM.Name, origin.VMMVersion, err)
+	}
+	tools, err := image.OpenTools(asset)
+	if err != nil {
+		return nil, err
+	}
+	if version := h.Install(tools).Version; version != origin.VMMVersion {
+		return nil, fmt.Errorf("it was saved on %s %s, and this host has %s", origin.VMM.Name, origin.VMMVersion, version)
+	}
+	return tools, nil
+}
+
+// refusal words why a saved state's memory cannot be restored.
+func (h *Host) refusal(name string, cause error) error {
+	if !h.hasSaved(name) {
+		return errDeleted
+	}
+	return api.Errorf(api.ReasonUnrestorable, "the saved memory cannot be restored here (%v); it is left as it is, and cold_boot starts from its disk instead", cause)
+}

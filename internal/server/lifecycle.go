@@ -1,0 +1,73 @@
+//go:build linux
+
+package server
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+// ResumeBody is the body of a resume.
+type ResumeBody struct {
+	_ struct{} `additionalProperties:"true"`
+	api.ResumeRequest
+}
+
+// ForkBody is the body of a fork.
+type ForkBody struct {
+	_ struct{} `additionalProperties:"true"`
+	api.ForkRequest
+	Unsupported
+	Env    any `json:"env,omitempty" hidden:"true"`
+	Paused any `json:"paused,omitempty" hidden:"true"`
+}
+
+// posted is a request under one sandbox, whose body may be left out.
+type posted[T any] struct {
+	InSandbox
+	Patience
+	Body *T
+}
+
+func (p *posted[T]) body() T { return *cmp.Or(p.Body, new(T)) }
+
+type resizeInput struct {
+	InSandbox
+	Body api.ResizeRequest
+}
+
+type rollbackInput struct {
+	InSandbox
+	Patience
+	Body api.RollbackRequest
+}
+
+func (s *server) lifecycleRoutes() {
+	route(s, accepted(operation("pause-sandbox", http.MethodPost, sandboxPath+"/pause", "Save a running sandbox to disk, and end its VM")),
+		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
+			return s.control.Pause(ctx, owner, in.ID)
+		})
+	route(s, accepted(operation("resume-sandbox", http.MethodPost, sandboxPath+"/resume", "Resume a paused sandbox")),
+		func(ctx context.Context, owner string, in *posted[ResumeBody]) (api.Sandbox, error) {
+			return s.control.Resume(ctx, owner, in.ID, in.body().ResumeRequest, in.wait())
+		})
+	route(s, accepted(operation("fork-sandbox", http.MethodPost, sandboxPath+"/fork", "Make copies of a running or paused sandbox")),
+		func(ctx context.Context, owner string, in *posted[ForkBody]) (api.Forked, error) {
+			body := in.body()
+			if err := cmp.Or(body.refuse(), misnamed(body.Env, "env", "envs"), misnamed(body.Paused, "paused", "start_paused")); err != nil {
+				return api.Forked{}, err
+			}
+			return s.control.Fork(ctx, owner, in.ID, body.ForkRequest, in.wait())
+		})
+	route(s, operation("rollback-sandbox", http.MethodPost, sandboxPath+"/rollback", "Put a snapshot's state in a sandbox's place"),
+		func(ctx context.Context, owner string, in *rollbackInput) (api.Sandbox, error) {
+			return s.control.Rollback(ctx, owner, in.ID, in.Body, in.wait())
+		})
+	route(s, operation("resize-sandbox", http.MethodPost, sandboxPath+"/resize", "Grow a running sandbox's disk"),
+		func(ctx context.Context, owner string, in *resizeInput) (api.Sandbox, error) {
+			return s.control.Resize(ctx, owner, in.ID, in.Body.DiskMiB)
+		})
+}

@@ -1,0 +1,97 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// row is a pointer to a record. Its fields match its table's columns, for both
+// scanning and writing.
+type row[T any] interface {
+	*T
+	fields() []any
+}
+
+// querier is the database or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+func queryAll[T any, P row[T]](ctx context.Context, db querier, query string, args ...any) (found []*T, err error) {
+	rows, err := db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		record := P(new(T))
+		if err := rows.Scan(record.fields()...); err != nil {
+			return nil, err
+		}
+		found = append(found, record)
+	}
+	return found, rows.Err()
+}
+
+func queryOne[T any, P row[T]](ctx context.Context, db querier, query string, args ...any) (*T, error) {
+	found, err := queryAll[T, P](ctx, db, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, ErrNotFound
+	}
+	return found[0], nil
+}
+
+// placeholders returns "$1, $2, …", one for each of columns.
+func placeholders(columns string) string {
+	marks := make([]string, 1+strings.Count(columns, ","))
+	for i := range marks {
+		marks[i] = fmt.Sprint("$", i+1)
+	}
+	return strings.Join(marks, ", ")
+}
+
+// insertNamed adds a row, or fails with ErrNameTaken and leaves the transaction usable.
+func insertNamed(ctx context.Context, tx *sql.Tx, table, columns string, fields []any) error {
+	result, err := tx.ExecContext(ctx, `INSERT INTO `+table+` (`+columns+`) VALUES (`+placeholders(columns)+`) ON CONFLICT DO NOTHING`, fields...)
+	if err != nil {
+		return err
+	}
+	added, err := result.RowsAffected()
+	if err == nil && added == 0 {
+		err = ErrNameTaken
+	}
+	return err
+}
+
+type asJSON struct{ v any }
+
+func (j asJSON) Value() (driver.Value, error) {
+	text, err := json.Marshal(j.v)
+	return string(text), err
+}
+
+func (j asJSON) Scan(src any) error {
+	text, _ := src.(string)
+	return json.Unmarshal([]byte(text), j.v)
+}
+
+type asMicros struct{ t *time.Time }
+
+func (m asMicros) Value() (driver.Value, error) {
+	return sql.NullInt64{Int64: m.t.UnixMicro(), Valid: !m.t.IsZero()}.Value()
+}
+
+func (m asMicros) Scan(src any) error {
+	if micros, ok := src.(int64); ok {
+		*m.t = time.UnixMicro(micros)
+	}
+	return nil
+}
