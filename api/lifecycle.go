@@ -28,7 +28,11 @@ type ForkRequest struct {
 	Envs        map[string]string `json:"envs,omitempty" doc:"For new commands. Running processes keep what they have"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	Egress      []string          `json:"egress,omitempty" doc:"Sandboxes have no network, so only @none is accepted"`
-	Lifetime
+
+	TimeoutMinutes          *int  `json:"timeout_minutes,omitempty" doc:"Counted from the fork, also when inherited; 0 is never"`
+	SigtermBeforeExpiry     *bool `json:"sigterm_before_expiry,omitempty"`
+	AutoPauseAfterSeconds   *int  `json:"auto_pause_after_seconds,omitempty" doc:"0 is never"`
+	DestroyAfterIdleSeconds *int  `json:"destroy_after_idle_seconds,omitempty" doc:"0 is never"`
 }
 
 // Forked is the first child of a fork, and all of them.

@@ -30,6 +30,7 @@ const (
 	MaxPrePauseTime       = 5 * time.Second
 	MaxPostResumeWait     = 10 * time.Second
 	MaxSelfReasonBytes    = 128
+	LogRetention          = 168 * time.Hour
 	MaxLogBytes           = 64 << 10
 
 	MaxExecBodyBytes     = 16 << 20

@@ -47,31 +47,36 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 // addIdleLimit adds a flag whose value is whole seconds, or zero for "off".
-func addIdleLimit(cmd *cobra.Command, name string, least int, usage string, set func(seconds int)) {
+func addIdleLimit(cmd *cobra.Command, seconds *int, name string, least int, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) error {
 		duration, err := parseDuration(text)
 		if text != "off" && (err != nil || duration < time.Duration(least)*time.Second || duration > api.MaxIdleSeconds*time.Second) {
 			return fmt.Errorf("give a duration from %ds to 24h, such as 10m, or off", least)
 		}
-		set(int(duration / time.Second))
+		*seconds = int(duration / time.Second)
 		return nil
 	})
 }
 
 const (
-	timeoutUsage     = "destroy it this many `minutes` from now, paused or not"
-	sigtermUsage     = "send SIGTERM to its processes a minute before that"
-	autoPauseUsage   = "pause it after this `duration` with no command or transfer"
-	destroyIdleUsage = "destroy it after this `duration` with no command or transfer"
-	coldBootUsage    = "boot from the saved disk, without its memory and processes"
-	egressUsage      = "egress `rule`; sandboxes have no network, so only @none is accepted"
+	coldBootUsage = "boot from the saved disk, without its memory and processes"
+	egressUsage   = "egress `rule`; sandboxes have no network, so only @none is accepted"
 )
 
 func addLifetimeFlags(cmd *cobra.Command, l *api.Lifetime) {
-	cmd.Flags().IntVar(&l.TimeoutMinutes, "timeout-minutes", 0, timeoutUsage)
-	cmd.Flags().BoolVar(&l.SigtermBeforeExpiry, "sigterm-before-expiry", false, sigtermUsage)
-	addIdleLimit(cmd, "auto-pause", api.MinAutoPauseSeconds, autoPauseUsage, func(seconds int) { l.AutoPauseAfterSeconds = seconds })
-	addIdleLimit(cmd, "destroy-after-idle", api.MinDestroyIdleSeconds, destroyIdleUsage, func(seconds int) { l.DestroyAfterIdleSeconds = seconds })
+	const idle = " after this `duration` with no command or transfer; off for never"
+	cmd.Flags().IntVar(&l.TimeoutMinutes, "timeout-minutes", 0, "destroy it this many `minutes` from now, paused or not; 0 for never")
+	cmd.Flags().BoolVar(&l.SigtermBeforeExpiry, "sigterm-before-expiry", false, "send SIGTERM to its processes a minute before that")
+	addIdleLimit(cmd, &l.AutoPauseAfterSeconds, "auto-pause", api.MinAutoPauseSeconds, "pause it"+idle)
+	addIdleLimit(cmd, &l.DestroyAfterIdleSeconds, "destroy-after-idle", api.MinDestroyIdleSeconds, "destroy it"+idle)
+}
+
+// given returns a flag's value, or nil if the flag was left out.
+func given[T any](cmd *cobra.Command, name string, value T) *T {
+	if !cmd.Flags().Changed(name) {
+		return nil
+	}
+	return &value
 }
 
 // addTimeout adds --timeout, which takes a duration or a number of seconds.

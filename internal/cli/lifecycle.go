@@ -69,25 +69,19 @@ func (a *app) editCommand() *cobra.Command {
 	flags := cmd.Flags()
 	addPairs(cmd, &request.Labels, "label", "l", "add or replace a label, as `KEY=VALUE` (repeatable)", false)
 	flags.StringArrayVar(&request.RemoveLabels, "remove-label", nil, "remove the label with this `KEY` (repeatable)")
-	minutes := flags.Int("timeout-minutes", 0, timeoutUsage+"; 0 for never")
-	sigterm := flags.Bool("sigterm-before-expiry", false, sigtermUsage)
-	addIdleLimit(cmd, "auto-pause", api.MinAutoPauseSeconds, autoPauseUsage+", or off", func(seconds int) {
-		request.AutoPauseAfterSeconds, request.DisableAutoPause = &seconds, seconds == 0
-	})
-	addIdleLimit(cmd, "destroy-after-idle", api.MinDestroyIdleSeconds, destroyIdleUsage+", or off", func(seconds int) {
-		request.DestroyAfterIdleSeconds = &seconds
-	})
+	var lifetime api.Lifetime
+	addLifetimeFlags(cmd, &lifetime)
 	refuseFlags(cmd, "ingress", "add-ssh-key")
 	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Sandbox, error) {
 		if flags.NFlag() == 0 {
 			return api.Sandbox{}, usageError(cmd, errors.New("give a flag that says what to change"))
 		}
-		if flags.Changed("timeout-minutes") {
-			request.TimeoutMinutes, request.DisableTimeout = minutes, *minutes == 0
-		}
-		if flags.Changed("sigterm-before-expiry") {
-			request.SigtermBeforeExpiry = sigterm
-		}
+		request.TimeoutMinutes = given(cmd, "timeout-minutes", lifetime.TimeoutMinutes)
+		request.DisableTimeout = request.TimeoutMinutes != nil && lifetime.TimeoutMinutes == 0
+		request.SigtermBeforeExpiry = given(cmd, "sigterm-before-expiry", lifetime.SigtermBeforeExpiry)
+		request.AutoPauseAfterSeconds = given(cmd, "auto-pause", lifetime.AutoPauseAfterSeconds)
+		request.DisableAutoPause = request.AutoPauseAfterSeconds != nil && lifetime.AutoPauseAfterSeconds == 0
+		request.DestroyAfterIdleSeconds = given(cmd, "destroy-after-idle", lifetime.DestroyAfterIdleSeconds)
 		return c.Edit(ctx, id, request)
 	})
 }
@@ -107,13 +101,18 @@ With --count, --json prints a list.`,
 	flags.StringArrayVar(&request.Egress, "egress", nil, egressUsage)
 	addEnv(cmd, &request.Envs)
 	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
-	addLifetimeFlags(cmd, &request.Lifetime)
+	var lifetime api.Lifetime
+	addLifetimeFlags(cmd, &lifetime)
 	refuseFlags(cmd, "ssh-key")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
 		if request.Count < 1 {
 			return fmt.Errorf("--count must be between 1 and %d", api.MaxForkCount)
 		}
+		request.TimeoutMinutes = given(cmd, "timeout-minutes", lifetime.TimeoutMinutes)
+		request.SigtermBeforeExpiry = given(cmd, "sigterm-before-expiry", lifetime.SigtermBeforeExpiry)
+		request.AutoPauseAfterSeconds = given(cmd, "auto-pause", lifetime.AutoPauseAfterSeconds)
+		request.DestroyAfterIdleSeconds = given(cmd, "destroy-after-idle", lifetime.DestroyAfterIdleSeconds)
 		children, err := c.Fork(ctx, id, request)
 		if a.status.clear(); err != nil {
 			return err

@@ -18,6 +18,8 @@ type activity struct {
 type use struct {
 	calls int
 	last  time.Time
+	// noPauseUntil follows a pause that failed.
+	noPauseUntil time.Time
 }
 
 // touch notes a use, which adds change to the calls in progress.
@@ -25,8 +27,22 @@ func (a *activity) touch(id string, change int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if u, known := a.uses[id]; known || change >= 0 { // it may have ended during the call
-		a.uses[id] = use{max(0, u.calls+change), time.Now()}
+		a.uses[id] = use{calls: max(0, u.calls+change), last: time.Now()}
 	}
+}
+
+func (a *activity) putOffPause(id string, by time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	u := a.uses[id]
+	u.noPauseUntil = time.Now().Add(by)
+	a.uses[id] = u
+}
+
+func (a *activity) mayPause(id string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return time.Now().After(a.uses[id].noPauseUntil)
 }
 
 func (a *activity) forget(id string) {

@@ -38,6 +38,7 @@ type Host interface {
 	Pause(ctx context.Context, ref host.Ref) (host.Logs, error)
 	Save(ctx context.Context, ref host.Ref, name string, diskOnly bool) error
 	HasSaved(ctx context.Context, name string) (bool, error)
+	CheckSaved(ctx context.Context, name string, diskOnly bool) error
 	Size(ctx context.Context, name string, wait time.Duration) (int64, error)
 	Drop(ctx context.Context, name string) error
 	KeepOnly(ctx context.Context, keep map[string]bool) error
@@ -78,6 +79,7 @@ func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.B
 	}
 	c.workers.Go(c.recordDeaths)
 	c.workers.Go(c.attend)
+	c.workers.Go(c.pruneLogs)
 	return c, nil
 }
 

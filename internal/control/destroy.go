@@ -31,16 +31,29 @@ func (c *Control) destroy(ctx context.Context, sb *store.Sandbox, reason string)
 	}
 	// Its files go even if the intent cannot be written: on a full disk, that is
 	// the way to make room.
-	_, _ = c.move(ctx, sb.ID, api.StatusDestroying, reason)
+	_, intentErr := c.move(ctx, sb.ID, api.StatusDestroying, reason)
 	if err := cmp.Or(c.stop(ctx, refOf(sb), fate), c.release(ctx, sb.Saved, sb.ID)); err != nil {
 		return nil, err
 	}
 	ended, err := c.move(ctx, sb.ID, api.StatusDestroyed, reason)
 	if err != nil {
+		if intentErr != nil { // so nothing else would ever correct its record
+			c.workers.Go(func() { c.destroyLater(sb.ID, reason) })
+		}
 		return nil, err
 	}
 	// Again, in case another that shared it was leaving at the same time.
 	return ended, c.release(ctx, sb.Saved, "")
+}
+
+func (c *Control) destroyLater(id, reason string) {
+	for c.sleep(time.Second) {
+		if sb, unlock, err := c.hold(c.ctx, id); err == nil {
+			defer unlock()
+			_, _ = c.destroy(c.ctx, sb, reason) // which comes back here if it must
+			return
+		}
+	}
 }
 
 // stop ends a VM, and keeps its logs.

@@ -37,13 +37,15 @@ func (c *Control) Edit(ctx context.Context, owner, id string, request api.EditRe
 	return viewOf(sb, missing(id, err))
 }
 
+func override[T any](value, with *T) {
+	if with != nil {
+		*value = *with
+	}
+}
+
 func editLifetime(sb *store.Sandbox, request api.EditRequest, now time.Time) error {
-	if request.SigtermBeforeExpiry != nil {
-		sb.SigtermBeforeExpiry = *request.SigtermBeforeExpiry
-	}
-	if request.DestroyAfterIdleSeconds != nil {
-		sb.DestroyAfterIdleSeconds = *request.DestroyAfterIdleSeconds
-	}
+	override(&sb.SigtermBeforeExpiry, request.SigtermBeforeExpiry)
+	override(&sb.DestroyAfterIdleSeconds, request.DestroyAfterIdleSeconds)
 	switch seconds := request.AutoPauseAfterSeconds; {
 	case request.DisableAutoPause:
 		sb.AutoPauseAfterSeconds = 0

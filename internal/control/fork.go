@@ -78,14 +78,13 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	child := store.Sandbox{
 		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved,
 		Shape: source.Shape, VCPU: source.VCPU, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
-		Labels: source.Labels,
-		Lifetime: api.Lifetime{
-			TimeoutMinutes:          cmp.Or(request.TimeoutMinutes, source.TimeoutMinutes),
-			SigtermBeforeExpiry:     request.SigtermBeforeExpiry || source.SigtermBeforeExpiry,
-			AutoPauseAfterSeconds:   cmp.Or(request.AutoPauseAfterSeconds, source.AutoPauseAfterSeconds),
-			DestroyAfterIdleSeconds: cmp.Or(request.DestroyAfterIdleSeconds, source.DestroyAfterIdleSeconds),
-		},
+		Labels: source.Labels, Lifetime: source.Lifetime,
 	}
+	override(&child.TimeoutMinutes, request.TimeoutMinutes)
+	child.SigtermBeforeExpiry = child.SigtermBeforeExpiry && child.TimeoutMinutes > 0
+	override(&child.SigtermBeforeExpiry, request.SigtermBeforeExpiry)
+	override(&child.AutoPauseAfterSeconds, request.AutoPauseAfterSeconds)
+	override(&child.DestroyAfterIdleSeconds, request.DestroyAfterIdleSeconds)
 	if len(request.Labels) > 0 {
 		child.Labels = request.Labels
 	}
@@ -101,11 +100,13 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	}
 	if source.Status == api.StatusRunning {
 		child.Saved = host.NewSaveName()
-	} else if err == nil && !request.StartPaused {
+	} else if request.StartPaused {
+		err = c.host.CheckSaved(ctx, source.Saved, false)
+	} else if err == nil {
 		err = c.host.Prepare(ctx, savedTemplate(source, false), wait)
 	}
 	for range count {
 		children = append(children, new(child))
 	}
-	return children, env, err
+	return children, env, ownState(source, err)
 }

@@ -83,7 +83,7 @@ func (c *Control) due(sb *store.Sandbox, pauses chan struct{}) func() error {
 	case running && expires && left <= api.SigtermNotice && sb.SigtermBeforeExpiry && !sb.SigtermSent:
 		return func() error { return c.warnOfExpiry(sb) }
 	// One that has been warned needs its last minute.
-	case running && !sb.SigtermSent && c.activity.idleFor(sb.ID, born, sb.AutoPauseAfterSeconds):
+	case running && !sb.SigtermSent && c.activity.idleFor(sb.ID, born, sb.AutoPauseAfterSeconds) && c.activity.mayPause(sb.ID):
 		return func() error {
 			select {
 			case pauses <- struct{}{}:
@@ -116,7 +116,7 @@ func (c *Control) warnOfExpiry(sb *store.Sandbox) error {
 func (c *Control) pauseUnasked(sb *store.Sandbox, reason string) error {
 	_, err := c.pause(c.ctx, sb, reason)
 	if err != nil {
-		c.activity.touch(sb.ID, 0) // and so it is not tried again at once
+		c.activity.putOffPause(sb.ID, time.Minute)
 		c.keepLogs(c.ctx, sb.ID, host.Logs{Monitor: fmt.Appendf(nil, "not paused, although %s: %v\n", reason, err)})
 	}
 	return err

@@ -5,6 +5,7 @@ package control
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/host"
@@ -40,5 +41,14 @@ func (c *Control) keepLogs(ctx context.Context, id string, logs host.Logs) {
 	}
 	if err := c.store.AppendLogs(ctx, id, store.Logs(logs)); err != nil {
 		c.log.Error("cannot keep a sandbox's logs", "sandbox", id, "error", err)
+	}
+}
+
+// pruneLogs first runs soon, since a daemon that was started on demand does not last long.
+func (c *Control) pruneLogs() {
+	for wait := 5 * time.Minute; c.sleep(wait); wait = time.Hour {
+		if err := c.store.PruneLogs(c.ctx, time.Now().Add(-api.LogRetention)); err != nil {
+			c.log.Error("cannot prune logs", "error", err)
+		}
 	}
 }

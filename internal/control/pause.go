@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -55,6 +56,14 @@ func savedTemplate(sb *store.Sandbox, cold bool) host.Template {
 	return host.Template{Image: sb.Rootfs, VCPUs: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB, Saved: sb.Saved, Cold: cold, Unpooled: true}
 }
 
+// ownState keeps the loss of a sandbox's saved state from reading as if the sandbox were unknown.
+func ownState(sb *store.Sandbox, err error) error {
+	if api.ReasonOf(err) == api.ReasonNotFound {
+		return api.Errorf(api.ReasonUnrestorable, "the saved state of sandbox %s is missing; put snapshots/%s back from a backup", sb.ID, sb.Saved)
+	}
+	return err
+}
+
 // Resume returns once a paused sandbox can run commands. wait is as for Create.
 // Whatever fails, the saved state is kept.
 func (c *Control) Resume(ctx context.Context, owner, id string, request api.ResumeRequest, wait time.Duration) (api.Sandbox, error) {
@@ -64,6 +73,9 @@ func (c *Control) Resume(ctx context.Context, owner, id string, request api.Resu
 		}
 		resumed, err := c.replaceVM(ctx, sb, savedTemplate(sb, request.ColdBoot), wait, func(*store.Sandbox) {})
 		passing := []api.Reason{api.ReasonNoCapacity, api.ReasonPreparing, api.ReasonDiskFull}
+		if err = ownState(sb, err); err != nil && api.ReasonOf(err) == "" && !request.ColdBoot {
+			err = fmt.Errorf("%w; try again, or use cold_boot to start from its disk", err)
+		}
 		if err != nil && !slices.Contains(passing, api.ReasonOf(err)) && ctx.Err() == nil {
 			_, moveErr := c.move(ctx, sb.ID, api.StatusError, err.Error())
 			return nil, errors.Join(err, moveErr)
@@ -89,7 +101,9 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 	future := *sb
 	edit(&future)
 	var running *store.Sandbox
-	if err = c.host.Start(ctx, next, specOf(&future, template, env)); err == nil {
+	spec := specOf(&future, template, env)
+	spec.Same = template.Unpooled && template.Saved == sb.Saved
+	if err = c.host.Start(ctx, next, spec); err == nil {
 		running, err = c.move(ctx, sb.ID, api.StatusRunning, "", edit, func(sb *store.Sandbox) { sb.Generation = next.Generation })
 	}
 	if err != nil {

@@ -46,6 +46,8 @@ func (c *Control) CreateSnapshot(ctx context.Context, owner, id string, request 
 	if sb.Status == api.StatusRunning {
 		c.activity.touch(sb.ID, 0)
 		err = c.host.Save(ctx, refOf(sb), snap.Saved, snap.Type == api.SnapshotDisk)
+	} else {
+		err = ownState(sb, c.host.CheckSaved(ctx, snap.Saved, snap.Type == api.SnapshotDisk))
 	}
 	unlock()
 	var size int64

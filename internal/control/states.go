@@ -86,10 +86,10 @@ func need(sb *store.Sandbox, statuses ...api.Status) error {
 }
 
 func wrongStatus(sb *store.Sandbox, wanted api.Status) error {
-	switch {
-	case sb.Status == api.StatusFailed:
+	switch sb.Status {
+	case api.StatusFailed:
 		return api.Errorf(api.ReasonConflict, "sandbox %s has failed: %s; create a new one", sb.ID, sb.StatusReason)
-	case sb.Status == api.StatusError:
+	case api.StatusError:
 		return api.Errorf(api.ReasonConflict, "sandbox %s could not be resumed, and must be first: %s", sb.ID, sb.StatusReason)
 	}
 	status, remedy := string(sb.Status), ""

@@ -75,6 +75,8 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	if err := prime(ctx, v, spec); err != nil {
 		return nil, fmt.Errorf("prepare %s: %w", what, v.explain(err))
 	}
+	v.saving.Lock()
+	defer v.saving.Unlock()
 	b.snapshot, err = snapshot.Write(dir, origin, func(s *snapshot.Snapshot) error {
 		if err := v.Save(ctx, s.Saved()); err != nil {
 			return err
@@ -166,8 +168,9 @@ func prime(ctx context.Context, v *vm, spec Template) error {
 		return err
 	}
 	commands := [][]string{{"true"}}
-	// On a user's disk, these would run the user's own start-up files.
-	if spec.Preload == nil && spec.Saved == "" {
+	if spec.Saved != "" {
+		commands = nil // on a user's disk, they might be anything
+	} else if spec.Preload == nil {
 		commands = append(commands, []string{"sh", "-c", "ls / | cat"}, []string{"bash", "-lc", "echo"}, []string{"python3", "-c", "import json, re"})
 	}
 	for _, argv := range commands {

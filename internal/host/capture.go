@@ -95,7 +95,7 @@ func (h *Host) capture(ctx context.Context, ref Ref, save func(*vm, *capture) er
 // write leaves the VM stopped, unless takeDisk releases it.
 func (c *capture) write(ctx context.Context, diskOnly bool, takeDisk func(to string) error) (*snapshot.Snapshot, error) {
 	v, dir := c.vm, c.host.path(snapshotsDir, c.name)
-	frozen, err := c.quiesce(ctx, diskOnly)
+	frozen, synced, err := c.quiesce(ctx, diskOnly)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +107,7 @@ func (c *capture) write(ctx context.Context, diskOnly bool, takeDisk func(to str
 	origin := *v.Origin
 	origin.Parent, origin.DiskMiB = v.Snapshot, int(disk.Size()>>20)
 	s, err := snapshot.Write(dir, origin, func(s *snapshot.Snapshot) error {
-		s.Frozen, c.stopped = frozen, true
+		s.Frozen, s.Unsynced, c.stopped = frozen, !synced, true
 		if err := v.Stop(ctx); err != nil {
 			return err
 		}
@@ -132,13 +132,13 @@ func (c *capture) write(ctx context.Context, diskOnly bool, takeDisk func(to str
 }
 
 // quiesce readies the guest. One that does not answer is saved as it is, if memory is.
-func (c *capture) quiesce(ctx context.Context, diskOnly bool) (frozen bool, _ error) {
+func (c *capture) quiesce(ctx context.Context, diskOnly bool) (frozen, synced bool, _ error) {
 	v, patience := c.vm, syncWithMemory
 	if diskOnly {
 		patience = syncAlone
 	}
 	if err := os.WriteFile(v.path(quiescedFile), nil, 0o600); err != nil {
-		return false, err
+		return false, false, err
 	}
 	c.quiesced = true
 	ctx, cancel := context.WithTimeout(ctx, api.MaxPrePauseTime+patience+quiesceSlack)
@@ -149,9 +149,9 @@ func (c *capture) quiesce(ctx context.Context, diskOnly bool) (frozen bool, _ er
 		reply.Synced = reply.Exit != nil && reply.Exit.ExitCode == 0
 	}
 	if diskOnly && !reply.Synced {
-		return false, api.Errorf(api.ReasonGuestUnreachable, "sandbox %s did not write out its disk within %v; try again, or take a full snapshot", v.Sandbox.ID, patience)
+		return false, false, api.Errorf(api.ReasonGuestUnreachable, "sandbox %s did not write out its disk within %v; try again, or take a full snapshot", v.Sandbox.ID, patience)
 	}
-	return err == nil, nil
+	return err == nil, reply.Synced, nil
 }
 
 // release lets the VM go on.

@@ -131,6 +131,8 @@ func (h *Host) verify(ctx context.Context, one Holding) error {
 	if err := s.Verify(ctx); err != nil {
 		return err
 	}
-	_, err = h.pinned(s.Image)
+	if _, err = h.pinned(s.Image); err == nil && s.HasMemory() {
+		_, err = h.pinned(s.Tools)
+	}
 	return err
 }

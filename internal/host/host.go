@@ -77,6 +77,7 @@ type Host struct {
 	vms       map[*vm]struct{}      // every VM, from its admission to its removal
 	sandboxes map[Ref]*vm           // nil while one is being started
 	finishing map[string]*finishing // by saved state
+	promised  int64                 // disk space for the copies in progress
 	nextUID   int
 	version   string // the monitor's, once it is known
 }

@@ -4,6 +4,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"time"
@@ -23,6 +24,8 @@ const (
 	drainAfter  = 10 * time.Minute
 	// poolTick is how often pools are looked at unprompted, and retried after a failure.
 	poolTick = 5 * time.Second
+
+	userWarmTimeout = 20 * time.Second
 )
 
 // pool holds VMs of one template that are restored, warmed and idle. A VM leaves
@@ -136,12 +139,8 @@ func (h *Host) balance(now time.Time) (surplus *vm) {
 // fill adds one VM to a pool.
 func (h *Host) fill(t *template, b *base) {
 	defer h.pokePool()
-	v, err := h.restore(h.ctx, t, b, false)
-	if err == nil {
-		if err = warm(h.ctx, v); err != nil {
-			h.discard(v)
-		}
-	}
+	began := time.Now()
+	v, err := h.warmed(t, b)
 	if err != nil && h.ctx.Err() == nil && api.ReasonOf(err) == "" && !h.forgetIfDamaged(t, b) {
 		h.Log.Warn("cannot fill the pool", "error", err)
 	}
@@ -149,7 +148,8 @@ func (h *Host) fill(t *template, b *base) {
 	t.warming--
 	unwanted := err == nil && t.dropped
 	if err != nil {
-		t.holdOff = time.Now().Add(poolTick)
+		// The longer it held a slot, the longer it leaves that to other pools.
+		t.holdOff = time.Now().Add(poolTick + 3*time.Since(began))
 	} else if !v.ending && !unwanted {
 		t.idle, v.pooledIn = append(t.idle, v), t
 	}
@@ -157,6 +157,33 @@ func (h *Host) fill(t *template, b *base) {
 	if unwanted {
 		h.discard(v)
 	}
+}
+
+// warmed returns a VM for a pool. One with a user's state is not trusted to be quick
+// or to stay idle, so it is timed, and then stopped until it is claimed.
+func (h *Host) warmed(t *template, b *base) (*vm, error) {
+	ctx := h.ctx
+	if t.Saved != "" {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, userWarmTimeout)
+		defer cancel()
+	}
+	if err := h.spareRoomFor(b.snapshot.Disk()); err != nil {
+		return nil, err
+	}
+	v, err := h.restore(ctx, t, b, false)
+	if err != nil {
+		return nil, err
+	}
+	if err = warm(ctx, v); err == nil && t.Saved != "" {
+		v.parked, err = true, v.Stop(ctx)
+	} else if err == nil {
+		err = warmPause(ctx, v)
+	}
+	if err != nil {
+		h.discard(v)
+	}
+	return v, err
 }
 
 // warm goes through what a create and its first command will do. A restored VM
@@ -171,4 +198,14 @@ func warm(ctx context.Context, v *vm) error {
 		}
 	}
 	return nil
+}
+
+// warmPause goes through the guest's part in a pause, which is mostly writing out
+// its disk. The guest would soon do that unasked, while a command was running.
+func warmPause(ctx context.Context, v *vm) error {
+	_, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpQuiesce, SyncMS: syncWithMemory.Milliseconds()}, protocol.Streams{})
+	if err == nil && !v.wake(ctx) {
+		err = errors.New("the guest does not wake")
+	}
+	return err
 }

@@ -74,7 +74,13 @@ func (h *Host) assign(ctx context.Context, v *vm, ref Ref, spec Spec) (err error
 	if err := v.group.SetWeight(normalWeight); err != nil {
 		return err
 	}
-	if err := v.claim(ctx, protocol.Claim{Hostname: spec.Hostname, Env: spec.Env, Wake: spec.Template.resumes()}); err != nil {
+	if v.parked {
+		// Its session may have timed out meanwhile, and the clock must not wait for a new one.
+		if err := errors.Join(v.Continue(ctx), v.agent.Require(ctx, protocol.OpClaim)); err != nil {
+			return err
+		}
+	}
+	if err := v.claim(ctx, protocol.Claim{Hostname: spec.Hostname, Env: spec.Env, Wake: spec.Template.resumes(), Same: spec.Same}); err != nil {
 		return fmt.Errorf("claim a VM: %w", v.explain(err))
 	}
 	if spec.GrowToMiB > 0 {

@@ -16,13 +16,18 @@ import (
 
 // A saved state is a snapshot of a sandbox, under a name that control chose.
 
+// sealDelay keeps the syncing of merged memory out of the way of the restores that
+// tend to follow a capture.
+const sealDelay = 2 * time.Second
+
 var errDeleted = api.Errorf(api.ReasonNotFound, "the snapshot has been deleted")
 
 // finishing is the merging and sealing of a saved state, which follow its capture.
 type finishing struct {
 	cancel       context.CancelFunc
 	merged, done chan struct{}
-	mergeErr     error // set before merged is closed
+	hurry        chan struct{} // a send ends the wait between the two
+	mergeErr     error         // set before merged is closed
 }
 
 // finish starts to finish s, unless that is done or in progress.
@@ -33,11 +38,11 @@ func (h *Host) finish(s *snapshot.Snapshot) *finishing {
 		return f
 	}
 	ctx, cancel := context.WithCancel(h.ctx)
-	f := &finishing{cancel: cancel, merged: make(chan struct{}), done: make(chan struct{})}
+	f := &finishing{cancel: cancel, merged: make(chan struct{}), done: make(chan struct{}), hurry: make(chan struct{}, 1)}
 	work := func() {
 		defer close(f.done)
 		defer cancel()
-		err := s.Merge(ctx, h.checkRoom)
+		err := s.Merge(ctx, h.takeRoom)
 		if f.mergeErr = err; err != nil {
 			h.mu.Lock()
 			delete(h.finishing, s.Name()) // so that whoever next needs it tries again
@@ -45,6 +50,11 @@ func (h *Host) finish(s *snapshot.Snapshot) *finishing {
 		}
 		close(f.merged)
 		if err == nil {
+			select {
+			case <-time.After(sealDelay):
+			case <-f.hurry:
+			case <-ctx.Done():
+			}
 			err = s.Seal(ctx)
 		}
 		if err != nil && ctx.Err() == nil && h.hasSaved(s.Name()) {
@@ -67,6 +77,10 @@ func (h *Host) settled(ctx context.Context, name string) {
 	h.mu.Unlock()
 	if f != nil {
 		select {
+		case f.hurry <- struct{}{}:
+		default:
+		}
+		select {
 		case <-f.done:
 		case <-ctx.Done():
 		}
@@ -80,6 +94,23 @@ func (h *Host) hasSaved(name string) bool {
 
 // HasSaved reports whether a state has been saved whole.
 func (h *Host) HasSaved(_ context.Context, name string) (bool, error) { return h.hasSaved(name), nil }
+
+// CheckSaved refuses a saved state that is not fit to be copied, with its memory or without.
+func (h *Host) CheckSaved(ctx context.Context, name string, diskOnly bool) error {
+	s, _, err := h.openDisk(name)
+	switch {
+	case err != nil:
+		return err
+	case !diskOnly:
+		_, err = h.openSaved(ctx, name, 0)
+		if api.ReasonOf(err) == api.ReasonUnrestorable {
+			return err
+		}
+	case s.Unsynced:
+		return api.Errorf(api.ReasonConflict, "the sandbox was paused before it had written out its disk; resume it first, or take a full snapshot")
+	}
+	return nil
+}
 
 // openDisk returns a saved state whose disk can be booted, and the image beneath that.
 func (h *Host) openDisk(name string) (*snapshot.Snapshot, image.Root, error) {

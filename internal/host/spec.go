@@ -61,6 +61,8 @@ type Spec struct {
 	CPUPercent int
 	Hostname   string
 	Env        map[string]string
+	// Same says that the saved state is this sandbox's own, as it was paused.
+	Same bool
 	// GrowToMiB, if set, is a larger size for the template's disk.
 	GrowToMiB int
 }

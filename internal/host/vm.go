@@ -52,9 +52,10 @@ const (
 type vm struct {
 	vmm.VM // nil until the monitor runs
 	record
-	dir   string
-	group cgroup.Group
-	agent *protocol.Client
+	dir    string
+	group  cgroup.Group
+	agent  *protocol.Client
+	parked bool // it was stopped for its time in a pool
 
 	// Guarded by Host.mu.
 	ref       Ref       // set once it serves a sandbox
@@ -65,7 +66,7 @@ type vm struct {
 	condemned string    // why the host is killing it
 	fate      string    // what was done to its sandbox, as in "was paused"
 
-	saving sync.Mutex // held from a guest's quiescing to its waking
+	saving sync.Mutex // held while it is saved, and until its guest is woken
 	remove sync.Once
 }
 
@@ -234,6 +235,7 @@ func (v *vm) death() (cause string, dead bool) {
 
 // condemn kills a VM, whose sandbox then fails for the given reason.
 func (h *Host) condemn(v *vm, why string) {
+	v.Logs() // the console goes with the monitor
 	h.mu.Lock()
 	v.condemned = why
 	h.mu.Unlock()
@@ -273,6 +275,8 @@ func (h *Host) watch(v *vm) {
 		case <-h.ctx.Done():
 		}
 	}
+	v.saving.Lock() // a save that ends a VM has yet to take its files
+	defer v.saving.Unlock()
 	h.discard(v)
 }
 

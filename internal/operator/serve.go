@@ -30,6 +30,8 @@ const (
 	// adminAccount owns everything until there are other accounts.
 	adminAccount = "admin"
 	minKeyLength = 20
+	// logReserve is twice what SQLite's write-ahead log reaches before it starts over.
+	logReserve = 8 << 20
 )
 
 // defaultCapacity suits a machine that is mostly Mayfly's.
@@ -171,5 +173,8 @@ func openStore(ctx context.Context, dataDir string) (*store.Store, error) {
 	if err := db.SetKey(ctx, adminAccount, adminKeyFile, key); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
+	// So that records can still be written, for a while, on a disk that something else
+	// has filled. Not every filesystem can, and the server works without it.
+	_ = fsutil.Reserve(filepath.Join(dataDir, databaseFile+"-wal"), logReserve)
 	return db, nil
 }

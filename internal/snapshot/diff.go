@@ -22,7 +22,7 @@ import (
 const (
 	recordHead   = 12
 	maxRecord    = 1 << 20
-	diffBufBytes = 1 << 20
+	diffBufBytes = 256 << 10
 )
 
 type diffWriter struct{ *bufio.Writer }
@@ -97,11 +97,13 @@ func (s *Snapshot) checkLayers() error {
 	return cmp.Or(s.checkSize(parentFile, s.Sizes[memoryFile]), s.checkSize(diffFile, s.Sizes[diffFile]), s.checkSum(diffFile))
 }
 
+// Room sets aside the space for a clone of a file, if one is named, and extra bytes.
+type Room func(copyOf string, extra int64) (done func(), err error)
+
 // Merge makes the memory file that a restore maps, unless the snapshot has it for
-// good. That is not synced, so until Seal each daemon must merge afresh. room is
-// asked before each step that takes space.
-func (s *Snapshot) Merge(ctx context.Context, room func(copyOf string, extra int64) error) error {
-	if !s.has(diffFile) || s.sealed() {
+// good. That is not synced, so until Seal each daemon must merge afresh.
+func (s *Snapshot) Merge(ctx context.Context, room Room) error {
+	if !s.has(diffFile) || s.Sealed() {
 		return nil
 	}
 	if err := s.checkLayers(); err != nil {
@@ -112,7 +114,11 @@ func (s *Snapshot) Merge(ctx context.Context, room func(copyOf string, extra int
 		return err
 	}
 	defer os.Remove(temp)
-	if err := s.copyParent(temp, room); err != nil {
+	done, err := s.copyParent(temp, room)
+	if done != nil {
+		defer done()
+	}
+	if err != nil {
 		return err
 	}
 	crash.Point("parent copied")
@@ -121,11 +127,14 @@ func (s *Snapshot) Merge(ctx context.Context, room func(copyOf string, extra int
 		return err
 	}
 	defer diff.Close()
+	if err := os.Chmod(temp, 0o644); err != nil {
+		return err
+	}
 	memory, err := os.OpenFile(temp, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(applyDiff(ctx, memory, s.Sizes[memoryFile], diff), memory.Close()); err != nil {
+	if err := errors.Join(applyDiff(ctx, memory, s.Sizes[memoryFile], diff), memory.Chmod(0o444), memory.Close()); err != nil {
 		return err
 	}
 	crash.Point("diff applied")
@@ -135,20 +144,18 @@ func (s *Snapshot) Merge(ctx context.Context, room func(copyOf string, extra int
 // copyParent takes over the parent's file if nothing else has it, as when one
 // sandbox is paused again. That can be interrupted safely: only what the diff
 // replaces is changed.
-func (s *Snapshot) copyParent(to string, room func(copyOf string, extra int64) error) error {
+func (s *Snapshot) copyParent(to string, room Room) (done func(), err error) {
 	parent := s.path(parentFile)
 	var stat syscall.Stat_t
 	if err := syscall.Stat(parent, &stat); err != nil {
-		return err
+		return nil, err
 	}
 	if stat.Nlink == 1 {
-		if err := room("", s.Sizes[diffFile]); err != nil {
-			return err
+		if done, err = room("", s.Sizes[diffFile]); err == nil {
+			err = os.Link(parent, to)
 		}
-		return os.Link(parent, to)
+	} else if done, err = room(parent, s.Sizes[diffFile]); err == nil {
+		err = fsutil.Clone(to, parent, 0o444)
 	}
-	if err := room(parent, s.Sizes[diffFile]); err != nil {
-		return err
-	}
-	return fsutil.Clone(to, parent, 0o444)
+	return done, err
 }

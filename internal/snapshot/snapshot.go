@@ -67,8 +67,11 @@ type Manifest struct {
 	Format int `json:"format"`
 	Origin
 	// Frozen says that the guest's commands stand still until it is woken.
-	Frozen bool             `json:"frozen,omitempty"`
-	Sizes  map[string]int64 `json:"sizes"`
+	Frozen bool `json:"frozen,omitempty"`
+	// Unsynced says that the guest had not written out its disk, so that a cold
+	// boot may miss the latest changes to files.
+	Unsynced bool             `json:"unsynced,omitempty"`
+	Sizes    map[string]int64 `json:"sizes"`
 	// Sums has those of the state and the diff. Seal adds the large files' later.
 	Sums map[string]string `json:"sums,omitempty"`
 }
@@ -95,6 +98,9 @@ func (s *Snapshot) has(name string) bool {
 	_, ok := s.Sizes[name]
 	return ok
 }
+
+// HasMemory is false for a snapshot of the disk alone.
+func (s *Snapshot) HasMemory() bool { return s.has(memoryFile) }
 
 // Name is that of the directory.
 func (s *Snapshot) Name() string { return filepath.Base(s.Dir) }

@@ -75,7 +75,8 @@ func (s *Snapshot) largeFiles() []string {
 	return slices.DeleteFunc([]string{memoryFile, diskFile}, func(name string) bool { return !s.has(name) })
 }
 
-func (s *Snapshot) sealed() bool {
+// Sealed reports whether Seal has recorded its sums.
+func (s *Snapshot) Sealed() bool {
 	_, err := os.Stat(s.path(sealFile))
 	return err == nil
 }
@@ -83,10 +84,10 @@ func (s *Snapshot) sealed() bool {
 // Seal follows Merge. It records the sums of the memory and the disk, makes the
 // memory durable, and drops what that was made from.
 func (s *Snapshot) Seal(ctx context.Context) error {
-	if !s.sealed() {
+	if !s.Sealed() {
 		sums := map[string]string{}
 		for _, name := range s.largeFiles() {
-			err := cmp.Or(s.checkSize(name, s.Sizes[name]), fsutil.Sync(s.path(name)))
+			err := cmp.Or(s.checkSize(name, s.Sizes[name]), fsutil.SyncGently(ctx, s.path(name)))
 			if err == nil {
 				sums[name], err = sumSparse(ctx, s.path(name))
 			}
@@ -122,7 +123,7 @@ func (s *Snapshot) Verify(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case s.sealed():
+	case s.Sealed():
 		return s.verifySeal(ctx)
 	case !s.has(memoryFile):
 		return nil

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
@@ -37,7 +38,7 @@ func logsOf(ctx context.Context, db querier, id string) (Logs, error) {
 // Logs returns the logs of a sandbox's VMs that have ended.
 func (s *Store) Logs(ctx context.Context, id string) (Logs, error) { return logsOf(ctx, s.readers, id) }
 
-// AppendLogs keeps the logs of a VM that has ended.
+// AppendLogs keeps the logs of a VM that has ended, unless it was the judge's.
 func (s *Store) AppendLogs(ctx context.Context, id string, more Logs) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		logs, err := logsOf(ctx, tx, id)
@@ -45,8 +46,16 @@ func (s *Store) AppendLogs(ctx context.Context, id string, more Logs) error {
 			return err
 		}
 		logs = logs.Then(more)
-		_, err = tx.ExecContext(ctx, `INSERT INTO sandbox_logs (sandbox_id, console, monitor) SELECT id, $2, $3 FROM sandboxes WHERE id = $1
-			ON CONFLICT (sandbox_id) DO UPDATE SET console = $2, monitor = $3`, id, logs.Console, logs.Monitor)
+		_, err = tx.ExecContext(ctx, `INSERT INTO sandbox_logs (sandbox_id, console, monitor) SELECT id, $2, $3 FROM sandboxes WHERE id = $1 AND kind = $4
+			ON CONFLICT (sandbox_id) DO UPDATE SET console = $2, monitor = $3`, id, logs.Console, logs.Monitor, KindUser)
+		return err
+	})
+}
+
+// PruneLogs deletes the logs of sandboxes that ended before a given time.
+func (s *Store) PruneLogs(ctx context.Context, before time.Time) error {
+	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, `DELETE FROM sandbox_logs WHERE (SELECT ended_at FROM sandboxes WHERE id = sandbox_id) < $1`, before.UnixMicro())
 		return err
 	})
 }

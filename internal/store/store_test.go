@@ -1,11 +1,16 @@
 package store
 
 import (
+	"database/sql"
 	"errors"
+	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pressly/goose/v3"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
@@ -83,5 +88,74 @@ func TestANewerSchemaIsLeftAlone(t *testing.T) {
 	}
 	if _, err := Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), "newer Mayfly") {
 		t.Fatal(err)
+	}
+}
+
+func TestADatabaseOfTheFirstReleaseOpensWhole(t *testing.T) {
+	path, ctx := filepath.Join(t.TempDir(), "db"), t.Context()
+	db, err := sql.Open("sqlite", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	first, err := goose.NewProvider(goose.DialectSQLite3, db, os.DirFS("migrations"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, upErr := first.UpTo(ctx, 1)
+	_, err = db.Exec(`INSERT INTO accounts VALUES ('ann', 1); INSERT INTO sandboxes VALUES
+		('1', 'ann', 'user', 'old', 'running', '', 1, 'shape', 'base', 'eu', 2, 512, 10240, '{"a":"b"}', '["E"]', x'0102', 1000, 3500, NULL)`)
+	if err := errors.Join(upErr, err, db.Close()); err != nil {
+		t.Fatal(err)
+	}
+	got, err := open(t, path).Sandbox(ctx, "ann", "1")
+	want := &Sandbox{
+		ID: "1", Owner: "ann", Kind: KindUser, Name: "old", Status: api.StatusRunning, Generation: 1, Shape: "shape", Rootfs: "base", Region: "eu",
+		VCPU: 2, MemMiB: 512, DiskMiB: 10240, Labels: map[string]string{"a": "b"}, EnvNames: []string{"E"}, EnvSealed: []byte{1, 2},
+		CreatedAt: time.UnixMicro(1000), RunningAt: time.UnixMicro(3500), Spawn: 2500 * time.Microsecond,
+	}
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestSnapshotsAreTheirOwnersAndKeepTheirState(t *testing.T) {
+	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	add := func(id, owner, name string) error {
+		return s.AddSnapshot(ctx, &Snapshot{ID: id, Owner: owner, Name: name, Saved: "state-of-" + owner, CreatedAt: time.Now()})
+	}
+	if err := errors.Join(add("1", "ann", "same"), add("2", "bob", "same"), add("3", "ann", ""), add("4", "ann", "")); err != nil {
+		t.Fatal(err)
+	}
+	if err := add("5", "ann", "same"); !errors.Is(err, ErrNameTaken) {
+		t.Errorf("a second of the same name: %v", err)
+	}
+	for _, idOrName := range []string{"2", ""} {
+		if _, err := s.Snapshot(ctx, "ann", idOrName); !errors.Is(err, ErrNotFound) {
+			t.Errorf("%q: %v", idOrName, err)
+		}
+	}
+	for state, want := range map[string]bool{"state-of-ann": true, "state-of-bob": false} {
+		if needed, err := s.Needed(ctx, state, "2"); err != nil || needed != want {
+			t.Errorf("%s is needed: %v, %v", state, needed, err)
+		}
+	}
+}
+
+func TestOnlyTheLogsOfLongEndedSandboxesArePruned(t *testing.T) {
+	s, ctx, now := open(t, filepath.Join(t.TempDir(), "db")), t.Context(), time.Now()
+	ended := map[string]time.Time{"live": {}, "recent": now, "old": now.Add(-2 * time.Hour)}
+	for id, at := range ended {
+		err := s.AddSandboxes(ctx, nil, &Sandbox{ID: id, Name: id, Owner: "ann", Kind: KindUser, CreatedAt: now, EndedAt: at})
+		if err := errors.Join(err, s.AppendLogs(ctx, id, Logs{Console: []byte("a")}), s.AppendLogs(ctx, id, Logs{Console: []byte("b")})); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := s.PruneLogs(ctx, now.Add(-time.Hour)); err != nil {
+		t.Fatal(err)
+	}
+	for id, want := range map[string]string{"live": "ab", "recent": "ab", "old": ""} {
+		if logs, err := s.Logs(ctx, id); err != nil || string(logs.Console) != want {
+			t.Errorf("%s has %q: %v", id, logs.Console, err)
+		}
 	}
 }

@@ -30,6 +30,10 @@ const (
 // out-of-memory kills are counted. Together they stop short of the guest's memory
 // and process table, so that the agent outlives whatever they do.
 type cgroups struct {
+	// forking is read-locked from taking a cgroup until a program runs in it. Frozen
+	// before that, a child would keep the agent's thread waiting in vfork for good.
+	forking sync.RWMutex
+
 	mu     sync.Mutex
 	serial int
 	idle   *cgroup  // as good as new: making one costs more than a small command does
@@ -125,6 +129,8 @@ func (c *cgroups) release(g *cgroup) {
 
 // freeze stops every command that has been started. Later ones run.
 func (c *cgroups) freeze() {
+	c.forking.Lock()
+	defer c.forking.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, path := range slices.Concat(c.spent, c.busy) {

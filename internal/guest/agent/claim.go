@@ -32,7 +32,6 @@ func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
 	if err := reseed(a.random, claim.Entropy); err != nil {
 		return protocol.Reply{}, fmt.Errorf("reseed: %w", err)
 	}
-	a.wishes.forget() // they were the original's
 	if err := a.become(claim); err != nil {
 		return protocol.Reply{}, fmt.Errorf("set the hostname: %w", err)
 	}
@@ -54,6 +53,8 @@ func (a *agent) become(claim *protocol.Claim) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.env = claim.Env
+	// A child that was forked paused is resumed too, but under another name.
+	a.wishes.forget(claim.Same && claim.Hostname == a.hostname)
 	if claim.Hostname == "" || claim.Hostname == a.hostname {
 		return nil
 	}

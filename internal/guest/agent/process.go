@@ -74,6 +74,8 @@ func (a *agent) start(spec *protocol.Exec) (_ *process, err error) {
 		return nil, err
 	}
 
+	a.cgroups.forking.RLock()
+	defer a.cgroups.forking.RUnlock()
 	p := new(process)
 	if p.group, err = a.cgroups.take(); err != nil {
 		return nil, err

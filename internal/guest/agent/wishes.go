@@ -105,10 +105,14 @@ func (w *wishes) add(action, reason string) {
 	w.made = make(chan struct{})
 }
 
-func (w *wishes) forget() {
+// forget drops the wish that a restored guest finds. A pause has been granted by
+// then, but the same sandbox is still owed a delete that a pause overtook.
+func (w *wishes) forget(same bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pending = nil
+	if w.pending != nil && (!same || w.pending.Action != protocol.WishDelete) {
+		w.pending = nil
+	}
 }
 
 // watch replies once there is a wish that the host has not handled.

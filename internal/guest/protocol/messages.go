@@ -82,6 +82,8 @@ type Claim struct {
 	Env      map[string]string `json:"env,omitempty"`
 	// Wake ends with what OpWake does.
 	Wake bool `json:"wake,omitempty"`
+	// Same says that this is a resume, and not a copy or a rollback.
+	Same bool `json:"same,omitempty"`
 }
 
 // Wish is what a sandbox has asked to have done to itself.

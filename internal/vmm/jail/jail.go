@@ -81,7 +81,7 @@ func onDoomedThread(f func()) {
 	<-done
 }
 
-func start(spec Spec) (*Process, error) {
+func start(spec Spec) (process *Process, _ error) {
 	if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS | unix.CLONE_NEWNET); err != nil {
 		return nil, fmt.Errorf("make namespaces: %w", err)
 	}
@@ -89,7 +89,11 @@ func start(spec Spec) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a tap with /dev/net/tun: %w", err)
 	}
-	defer unix.Close(tap)
+	defer func() {
+		if process == nil {
+			_ = unix.Close(tap)
+		}
+	}()
 	pidfd := -1
 	attr := &syscall.ProcAttr{Dir: "/", Sys: &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
@@ -120,14 +124,19 @@ func start(spec Spec) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("run %s: %w", spec.Argv[0], err)
 	}
-	process, err := watch(pid, pidfd)
-	if err != nil {
+	if process, err = watch(pid, pidfd); err != nil {
 		return nil, err
 	}
 	if err := limit(pid, spec); err != nil {
 		process.Kill()
 		return nil, err
 	}
+	// The last close of a tap takes tens of milliseconds. If that were the program's,
+	// whoever kills it would wait for it.
+	go func() {
+		<-process.unwatched
+		_ = unix.Close(tap)
+	}()
 	return process, nil
 }
 

@@ -64,7 +64,6 @@ func machineArgs(spec vmm.Spec, memoryOptions string) []string {
 		"-device", "virtio-net-device,netdev=net,mac=" + guestMAC,
 	}
 	for i, drive := range spec.Drives {
-		// By default a full host disk would stop the VM, and nothing would restart it.
 		options := "werror=report,discard=unmap"
 		if drive.ReadOnly {
 			options = "readonly=on"
@@ -75,6 +74,11 @@ func machineArgs(spec vmm.Spec, memoryOptions string) []string {
 	}
 	return args
 }
+
+// policyArgs are those that neither a guest nor its saved state depends on, so they
+// are no part of Info.Machine. On a full host disk a guest waits, and tries again: a
+// failed write would cost it data, and turn its filesystem read-only.
+var policyArgs = []string{"-global", "virtio-blk-device.werror=enospc"}
 
 func bootArgs(spec vmm.Spec, kernelArgs string) []string {
 	// The guest's mitigations guard against flaws of a CPU that it does not run on.

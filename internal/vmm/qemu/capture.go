@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -32,13 +33,18 @@ const (
 	ignoreShared       = "x-ignore-shared"
 )
 
+// devicesTimeout bounds what takes milliseconds, unless a guest has taken over QEMU.
+const devicesTimeout = 30 * time.Second
+
 func (v *vm) Capture(ctx context.Context, pages io.WriterAt) ([]byte, error) {
-	release, err := v.pipes.hold(func() error { return v.monitor.call(ctx, "query-status", nil, nil) })
+	brief, cancel := context.WithTimeoutCause(ctx, devicesTimeout, errors.New("QEMU is too slow"))
+	defer cancel()
+	release, err := v.pipes.hold(func() error { return v.monitor.call(brief, "query-status", nil, nil) })
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	state, err := v.saveDevices(ctx)
+	state, err := v.saveDevices(brief)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -92,7 +93,7 @@ func (d *Driver) Restore(ctx context.Context, spec vmm.Spec, saved vmm.Saved) (v
 // launch starts QEMU, has load give it a guest if it has none, and runs it.
 func (d *Driver) launch(ctx context.Context, spec vmm.Spec, argv []string, binds []jail.Bind, load func(*monitor) error) (vmm.VM, error) {
 	// Stopped, so that no guest code runs before the jail's limits are all set.
-	v, err := d.spawn(spec, append(argv, "-S"), binds)
+	v, err := d.spawn(spec, slices.Concat(argv, policyArgs, []string{"-S"}), binds)
 	if err != nil {
 		return nil, fmt.Errorf("start QEMU: %w", err)
 	}
@@ -202,7 +203,7 @@ func (d *Driver) Adopt(ctx context.Context, dir string, group cgroup.Group) (vmm
 	}
 	switch {
 	case err != nil, state.Status == "running":
-	case state.Status == "paused":
+	case state.Status == "paused", state.Status == "io-error":
 		err = v.Continue(ctx)
 	default:
 		offer(v.monitor.shutdown, state.Status)

@@ -47,17 +47,16 @@ func (p *pipes) dial(ctx context.Context) (net.Conn, error) {
 }
 
 // hold stops the host's end, and returns once QEMU has moved all that it can.
-// turn must make QEMU's main loop go round.
+// turn must make QEMU's main loop go round, and fail in the end.
 func (p *pipes) hold(turn func() error) (release func(), err error) {
 	const (
 		// QEMU reads 4 KiB a turn, and the kernel counts a buffer until it is all read.
 		turnsIfUnread = 64
 		turnsIfRead   = 2
-		maxTurns      = 10_000
 	)
 	p.gate.Lock()
 	before, still := p.backlog(), 0
-	for range maxTurns {
+	for {
 		if err := turn(); err != nil {
 			p.gate.Unlock()
 			return nil, err
@@ -70,8 +69,6 @@ func (p *pipes) hold(turn func() error) (release func(), err error) {
 			return p.gate.Unlock, nil
 		}
 	}
-	p.gate.Unlock()
-	return nil, errors.New("the agent's port does not come to rest")
 }
 
 type backlog struct{ in, out int }

@@ -17,7 +17,7 @@ import (
 const maxQMPLine = 1 << 20
 
 const (
-	// qmpTimeout allows for a stop, which writes out the drives.
+	// qmpTimeout allows for a stop, which waits for the drives.
 	qmpTimeout = 2 * time.Minute
 	// qmpWriteTimeout runs out only on a QEMU that has long stopped reading.
 	qmpWriteTimeout = 5 * time.Second
@@ -35,6 +35,7 @@ type monitor struct {
 
 	migrated chan string   // the final status of a migration
 	shutdown chan string   // the reason for which the guest stopped
+	diskFull chan struct{} // the guest has been stopped for lack of space
 	closed   chan struct{} // closed when nothing more will arrive
 }
 
@@ -48,6 +49,7 @@ type qmpMessage struct {
 	Data  struct {
 		Status string `json:"status"`
 		Reason string `json:"reason"`
+		Action string `json:"action"`
 	} `json:"data"`
 }
 
@@ -56,7 +58,7 @@ func newMonitor(conn *net.UnixConn) *monitor {
 		// QEMU may still answer a daemon that was killed, on the next one's connection.
 		lastID: 1 + rand.IntN(1<<30),
 		conn:   conn, turn: make(chan struct{}, 1), replies: make(chan qmpMessage, 8),
-		migrated: make(chan string, 1), shutdown: make(chan string, 1), closed: make(chan struct{}),
+		migrated: make(chan string, 1), shutdown: make(chan string, 1), diskFull: make(chan struct{}, 1), closed: make(chan struct{}),
 	}
 	go m.read()
 	return m
@@ -81,6 +83,8 @@ func (m *monitor) read() {
 			offer(m.replies, message)
 		case message.Event == "SHUTDOWN":
 			offer(m.shutdown, message.Data.Reason)
+		case message.Event == "BLOCK_IO_ERROR" && message.Data.Action == "stop":
+			offer(m.diskFull, struct{}{})
 		case message.Event == "MIGRATION" && (message.Data.Status == "completed" || message.Data.Status == "failed"):
 			offer(m.migrated, message.Data.Status)
 		}

@@ -10,11 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 	"github.com/mayfly-vm/mayfly/internal/vmm/jail"
 )
+
+const retryWriteAfter = 500 * time.Millisecond
 
 type vm struct {
 	dir     string
@@ -22,6 +25,9 @@ type vm struct {
 	monitor *monitor // nil if QEMU was never reached
 	stderr  *os.File
 	pipes   pipes
+
+	runMu   sync.Mutex // held while the guest is stopped or continued
+	stopped bool       // by Stop
 
 	logMu sync.Mutex
 	logs  vmm.Logs
@@ -56,6 +62,7 @@ func (v *vm) supervise() {
 	var shutdown <-chan string
 	if v.monitor != nil {
 		shutdown = v.monitor.shutdown
+		go v.retryWrites()
 	}
 	select {
 	case <-v.detached:
@@ -118,9 +125,33 @@ func (v *vm) Save(ctx context.Context, to vmm.Saved) error {
 	return nil
 }
 
-func (v *vm) Stop(ctx context.Context) error { return v.monitor.call(ctx, "stop", nil, nil) }
+func (v *vm) Stop(ctx context.Context) error { return v.setStopped(ctx, true, "stop") }
 
-func (v *vm) Continue(ctx context.Context) error { return v.monitor.call(ctx, "cont", nil, nil) }
+func (v *vm) Continue(ctx context.Context) error { return v.setStopped(ctx, false, "cont") }
+
+func (v *vm) setStopped(ctx context.Context, stopped bool, command string) error {
+	v.runMu.Lock()
+	defer v.runMu.Unlock()
+	v.stopped = stopped
+	return v.monitor.call(ctx, command, nil, nil)
+}
+
+// retryWrites continues a guest that QEMU has stopped for a full host disk.
+func (v *vm) retryWrites() {
+	for {
+		select {
+		case <-v.monitor.diskFull:
+		case <-v.monitor.closed:
+			return
+		}
+		time.Sleep(retryWriteAfter)
+		v.runMu.Lock()
+		if !v.stopped {
+			_ = v.monitor.call(context.Background(), "cont", nil, nil) // it fails if the VM has ended
+		}
+		v.runMu.Unlock()
+	}
+}
 
 func (v *vm) Grow(ctx context.Context, drive int, size int64) error {
 	return v.monitor.call(ctx, "block_resize", map[string]any{"device": fmt.Sprint("drive", drive), "size": size}, nil)
