@@ -7,6 +7,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT := v2.13.2
 PYTHON_LINTERS := ruff==0.14.10 mypy==1.19.1
 
+# The tests upgrade from this commit, if the clone has it.
+FIRST_RELEASE := fa60c1323698afe518599b2b2a62a43e8723c84c
+
 TOOLS := $(CURDIR)/.tools
 GO_BUILD := go build -trimpath -buildvcs=false
 STAMP := -X github.com/mayfly-vm/mayfly/internal/version.Version=$(VERSION)
@@ -35,12 +38,12 @@ unit: test-packages
 
 # `make e2e RUN=TestName` runs some of them. The server too has the race detector, and
 # the points at which a test can have it kill itself.
-e2e: host-packages test-packages build test/sdk/node_modules
+e2e: host-packages test-packages build test/sdk/node_modules $(TOOLS)/first-release
 	$(GO_BUILD) -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck
 	cp bin/mayfly-guest $(TOOLS)/race/
-	go test -race -count=1 -v -timeout $(if $(MAYFLY_TEST_FULL),90m,28m) -run '$(RUN)' \
-		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
+	go test -race -count=1 -v -parallel 3 -timeout $(if $(MAYFLY_TEST_FULL),90m,28m) -run '$(RUN)' \
+		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
 
 lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modules
@@ -65,6 +68,13 @@ test-packages:
 
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
 	GOBIN=$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+
+$(TOOLS)/first-release:
+	@if git cat-file -e $(FIRST_RELEASE) 2>/dev/null; then \
+		source=$$(mktemp -d); trap 'rm -rf $$source' EXIT; \
+		git archive $(FIRST_RELEASE) | tar -x -C $$source; \
+		CGO_ENABLED=0 go -C $$source build -trimpath -buildvcs=false -ldflags '-s -w' -o $@/ ./cmd/...; \
+	fi
 
 $(TOOLS)/python:
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3-venv

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/test/testbed"
 )
 
 func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
@@ -51,8 +52,13 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{create, with(`"egress":["example.com"]`), 400, "no network|@none"},
 		{create, with(`"egress":["*"]`), 400, "no network"},
 		{create, with(`"ingress_enabled":true`), 400, "ingress_enabled|leave it out"},
-		{create, with(`"timeout_minutes":5`), 400, "timeout_minutes"},
-		{create, with(`"snapshot_id":"snap_1"`), 400, "snapshot_id"},
+		{create, with(`"timeout_minutes":1`), 400, "timeout_minutes|2 and 1440"},
+		{create, with(`"timeout_minutes":1441`), 400, "timeout_minutes|2 and 1440"},
+		{create, with(`"sigterm_before_expiry":true`), 400, "needs timeout_minutes"},
+		{create, with(`"auto_pause_after_seconds":-1`), 400, "auto_pause_after_seconds|60 and 86400"},
+		{create, with(`"destroy_after_idle_seconds":1`), 400, "destroy_after_idle_seconds|5 and 86400"},
+		{create, with(`"snapshot_id":"snap_1"`), 404, "snap_1|list them"},
+		{create, with(`"cold_boot":true`), 400, "needs snapshot_id"},
 		{create, with(`"networks":[{"id":"n"}]`), 400, "networks"},
 		{create, with(`"env":{"A":"b"}`), 400, `use "envs"`},
 		{exec, `{"cmd":"true","timeout":1}`, 400, `use "timeout_ms"`},
@@ -78,9 +84,27 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{"GET /v1/sandboxes?labels=a", "", 400, "JSON object"},
 		{"GET /v2/nope", "", 404, "no route|/openapi.json"},
 		{"PUT /v1/sandboxes", "", 405, "GET or POST"},
-		{"POST " + b.path("/pause"), "", 501, "does not support pause"},
+		{"POST " + b.path("/checkpoints"), "", 501, "does not support checkpoints"},
+		{"POST /v1/sandboxes/sb-none/pause", "", 404, "sb-none"},
+		{"POST " + b.path("/fork"), `{"count":257}`, 400, "count|256"},
+		{"POST " + b.path("/fork"), `{"count":-1}`, 400, "count|256"},
+		{"POST " + b.path("/fork"), `{"count":2,"name":"a"}`, 400, "single child"},
+		{"POST " + b.path("/fork"), `{"name":"taken"}`, 409, "already named"},
+		{"POST " + b.path("/fork"), `{"paused":true}`, 400, `use "start_paused"`},
+		{"POST " + b.path("/fork"), `{"bandwidth_quota_bytes":1}`, 400, "bandwidth_quota_bytes"},
+		{"POST " + b.path("/fork"), `{"timeout_minutes":1}`, 400, "timeout_minutes"},
+		{"POST " + b.path("/snapshots"), `{"type":"memory"}`, 400, "full, disk"},
+		{"POST " + b.path("/snapshots"), `{"kind":"disk"}`, 400, "kind|unexpected"},
+		{"POST " + b.path("/snapshots"), `{"name":"../up"}`, 400, "../up|letters"},
+		{"POST " + b.path("/rollback"), `{}`, 400, "snapshot_id"},
+		{"POST " + b.path("/rollback"), `{"snapshot_id":""}`, 404, "no snapshot"},
+		{"POST " + b.path("/resize"), `{"disk_mib":15000}`, 400, "multiple of 10240"},
+		{"POST " + b.path("/resize"), `{"disk_mib":0}`, 400, "only grow"},
+		{"DELETE /v1/snapshots/none", "", 404, "none"},
 		{"PUT " + b.path("/egress"), `{"egress":[]}`, 501, "does not support egress"},
-		{"PATCH " + b.path(""), `{"labels":{}}`, 501, "cannot change"},
+		{"PATCH " + b.path(""), `{"auto_pause_after_seconds":0}`, 400, "60 and 86400"},
+		{"PATCH " + b.path(""), `{"name":"other"}`, 400, "cannot be edited"},
+		{"PATCH " + b.path(""), `{"ingress_enabled":true}`, 400, "ingress_enabled"},
 		{"GET /v1/templates", "", 501, "does not support templates"},
 	} {
 		what := fmt.Sprintf("%s %.60s", c.route, c.body)
@@ -123,7 +147,7 @@ func TestEveryRouteButFourNeedsAKey(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "routes", routes, 22)
+	equal(t, "routes", routes, 35)
 	equal(t, "another header", send(t, srv, "GET", "/v1/whoami", "", api.KeyHeader, "", "X-Access-Token", srv.Key).status, http.StatusOK)
 }
 
@@ -156,12 +180,18 @@ func TestLifecycleOnTheWire(t *testing.T) {
 	equal(t, "exec", send(t, srv, "POST", path+"/exec", `{"cmd":"true"}`).status, http.StatusConflict)
 	equal(t, "files", send(t, srv, "GET", path+"/files?path=/etc/passwd", "").status, http.StatusConflict)
 	equal(t, "its name is free", createOn(t, srv, api.CreateRequest{Name: sb.Name}).Name, sb.Name)
-	equal(t, "its history", query(t, `SELECT group_concat(status) FROM sandbox_events WHERE sandbox_id = $1`, sb.ID), "creating,running,destroying,destroyed")
+	equal(t, "its history", history(t, srv, sb.ID), "creating,running,destroying,destroyed")
 }
 
-func query(t *testing.T, statement string, args ...any) (value string) {
+// history lists every status that a sandbox has had.
+func history(t *testing.T, s *testbed.Server, id string) string {
 	t.Helper()
-	dsn := url.URL{Scheme: "file", Path: filepath.Join(srv.DataDir(), "mayfly.db"), RawQuery: "mode=ro"}
+	return query(t, s, `SELECT group_concat(status) FROM sandbox_events WHERE sandbox_id = $1`, id)
+}
+
+func query(t *testing.T, s *testbed.Server, statement string, args ...any) (value string) {
+	t.Helper()
+	dsn := url.URL{Scheme: "file", Path: filepath.Join(s.DataDir(), "mayfly.db"), RawQuery: "mode=ro"}
 	db, err := sql.Open("sqlite", dsn.String())
 	check(t, err)
 	defer db.Close()
@@ -200,7 +230,7 @@ func TestSecretsAreNotStoredLoggedOrReturned(t *testing.T) {
 	const secret = "hunter2-9f8e7d6c5b4a"
 	b := createOn(t, srv, api.CreateRequest{Envs: map[string]string{"TOKEN": secret}})
 	equal(t, "in the guest", b.sh("echo $TOKEN"), secret)
-	equal(t, "it is stored, sealed", query(t, `SELECT length(env_sealed) > 0 FROM sandboxes WHERE id = $1`, b.ID), "1")
+	equal(t, "it is stored, sealed", query(t, srv, `SELECT length(env_sealed) > 0 FROM sandboxes WHERE id = $1`, b.ID), "1")
 
 	said := []string{srv.Log(), send(t, srv, "GET", b.path(""), "").body, send(t, srv, "GET", "/v1/sandboxes", "").body}
 	for _, envs := range []string{`{"1":"%s"}`, `{"A=%s":""}`, `{"A":["%s"]}`, `{"A":"%s\u0000"}`, `"%s"`, `{"A":"%s"`} {

@@ -190,7 +190,7 @@ func TestSandboxVerbs(t *testing.T) {
 
 	mayfly(t, "sandbox", "exec", "verbs", "grep", "-e", "x=y", "f").failed(t, 125, "put -- before")
 	mayfly(t, "sandbox", "create", "--ingress").failed(t, 1, "--ingress", "does not support")
-	mayfly(t, "sandbox", "pause", "verbs").failed(t, 1, "no `sandbox pause`")
+	mayfly(t, "sandbox", "desktop", "verbs").failed(t, 1, "no `sandbox desktop`")
 	mayfly(t, "sandbox", "get", "").failed(t, 1, "no sandbox is named")
 	newCLI(t, "sandbox", "list").env("MAYFLY_API_KEY=wrong").run().failed(t, 1, "invalid api key", "MAYFLY_API_KEY")
 	newCLI(t, "sandbox", "list").env("MAYFLY_URL=http://127.0.0.1:1").run().failed(t, 1, "cannot reach", "mayfly serve")

@@ -181,6 +181,7 @@ func TestOtherPeoplesFilesAndVMsAreLeftAlone(t *testing.T) {
 }
 
 func TestFirstUseIsOneSharedBuildWithProgress(t *testing.T) {
+	t.Parallel()
 	s, err := testbed.NewServer(nil)
 	check(t, err)
 	t.Cleanup(func() { check(t, s.Close()) })

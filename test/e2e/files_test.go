@@ -27,6 +27,7 @@ func (b box) upload(path, content string, options client.CreateOptions) {
 }
 
 func TestFileSizes(t *testing.T) {
+	t.Parallel()
 	b := createOn(t, srv, api.CreateRequest{Shape: small}) // so that the largest cannot be held in memory
 	for _, size := range []int64{0, 20_000, 5_000_000, 300_000_000} {
 		sent, received := sha256.New(), sha256.New()

@@ -116,7 +116,7 @@ func TestMonitorIsJailed(t *testing.T) {
 			}
 		}
 		equal(t, "its environment", readFile(t, proc+"environ"), "")
-		if !regexp.MustCompile(`Max file size +10737418240 `).MatchString(readFile(t, proc+"limits")) {
+		if !regexp.MustCompile(`Max file size +64424509440 `).MatchString(readFile(t, proc+"limits")) {
 			t.Error("it can grow its disk")
 		}
 	}
@@ -135,6 +135,7 @@ func TestJailOnCgroupV2(t *testing.T) {
 }
 
 func TestShapeLimits(t *testing.T) {
+	t.Parallel()
 	b := createOn(t, srv, api.CreateRequest{Shape: "s-2vcpu-2gb", DiskMiB: 20480})
 	equal(t, "vCPUs", b.sh("nproc"), "2")
 	for what, c := range map[string]struct {

@@ -29,7 +29,7 @@ var (
 	// full is set by `make test-full`; otherwise the slow suites run a slice.
 	full = os.Getenv("MAYFLY_TEST_FULL") != ""
 
-	skipped []string
+	skipped sync.Map // the reason, by test
 )
 
 func TestMain(m *testing.M) {
@@ -53,8 +53,8 @@ func runSuite(m *testing.M) (err error) {
 		return err
 	}
 	status := m.Run()
-	for _, line := range skipped {
-		fmt.Println("SKIPPED", line)
+	for name, why := range skipped.Range {
+		fmt.Printf("SKIPPED %s: %v\n", name, why)
 	}
 	if status != 0 {
 		return fmt.Errorf("tests failed; the server's log:\n%s", srv.Log())
@@ -62,13 +62,27 @@ func runSuite(m *testing.M) (err error) {
 	return nil
 }
 
+// times is how often to repeat something: in a slice, and in the whole suite.
+func times(slice, whole int) int {
+	if full {
+		return whole
+	}
+	return slice
+}
+
+// skip is repeated at the end of the run.
+func skip(t *testing.T, why error) {
+	t.Helper()
+	skipped.Store(t.Name(), why)
+	t.Skip(why)
+}
+
 // dataFile skips, loudly, only where no data sets were provided at all.
 func dataFile(t *testing.T, name string) string {
 	t.Helper()
 	path, err := testbed.DataFile(name)
 	if err != nil && os.Getenv("MAYFLY_TEST_DATA") == "" {
-		skipped = append(skipped, t.Name()+": "+err.Error())
-		t.Skip(err)
+		skip(t, err)
 	}
 	check(t, err)
 	return path
@@ -146,13 +160,18 @@ func createOn(t *testing.T, s *testbed.Server, request api.CreateRequest) box {
 	t.Helper()
 	sb, err := s.Client.Create(t.Context(), request)
 	check(t, err)
-	if s == srv {
-		t.Cleanup(func() {
-			_, err := s.Client.Destroy(context.Background(), sb.ID)
-			check(t, err)
+	return box{t: t, server: s}.adopt(sb)
+}
+
+// adopt makes a box of another sandbox of the same test and server.
+func (b box) adopt(sb api.Sandbox) box {
+	if b.Sandbox = sb; b.server == srv { // any other is closed with its test
+		b.t.Cleanup(func() {
+			_, err := srv.Client.Destroy(context.Background(), sb.ID)
+			check(b.t, err)
 		})
 	}
-	return box{sb, t, s}
+	return b
 }
 
 func script(text string) api.ExecRequest {

@@ -58,7 +58,37 @@ try {
 
   await sandbox.sh("busybox httpd -p 8080 -h /etc");
   await sandbox.waitForPortReady(8080);
-  await assert.rejects(sandbox.pause(), /does not support pause/);
+  await assert.rejects(sandbox.getBandwidth(), /does not support bandwidth/);
+
+  // A process and a file that is only in memory must survive all that follows.
+  await sandbox.sh("echo parent >/dev/shm/who");
+  const state = async (of) => (await of.sh("echo $(cat /dev/shm/who) $(pgrep -c busybox) $GREETING")).result.stdout;
+  await (await sandbox.pause()).waitUntilPaused();
+  assert.equal(sandbox.status, "paused");
+  await assert.rejects(sandbox.runCommand("true"), { statusCode: 409 });
+  await assert.rejects(sandbox.pause(), { statusCode: 409 });
+
+  const child = await sandbox.fork({ envs: { GREETING: "hi" } });
+  const sleeper = await sandbox.fork({ start_paused: true });
+  try {
+    await child.waitUntilRunning();
+    assert.equal(child.data.forked_from, sandbox.id);
+    assert.equal(await state(child), "parent 1 hi\n");
+    await child.sh("echo child >/dev/shm/who");
+    await sleeper.waitUntilPaused();
+    await (await sleeper.resume()).waitUntilRunning();
+    assert.equal(await state(sleeper), "parent 1 héllo\n");
+  } finally {
+    await Promise.all([child.destroy(), sleeper.destroy()]);
+  }
+  await child.waitUntilDestroyed();
+
+  await (await sandbox.resume()).waitUntilRunning();
+  await sandbox.waitForPortReady(8080);
+  assert.equal(await state(sandbox), "parent 1 héllo\n");
+  assert.equal((await sandbox.setAutoPause(600)).data.auto_pause_after_seconds, 600);
+  assert.equal((await sandbox.setAutoPause(null)).data.auto_pause_after_seconds, undefined);
+  assert.equal((await sandbox.resize(20480)).disk_mib, 20480);
 } finally {
   await sandbox.destroy();
 }

@@ -16,8 +16,8 @@ import (
 const isolatedFlag = "MAYFLY_TEST_ISOLATED"
 
 // Isolate builds the images, which needs Debian's mirrors, and then runs this
-// program again in a network namespace that has only loopback. It returns in that
-// second run; the first exits with its status.
+// program again in a network namespace that has only loopback, and with mounts of
+// its own. It returns in that second run; the first exits with its status.
 func Isolate() error {
 	if os.Getenv(isolatedFlag) != "" {
 		return raiseLoopback()
@@ -33,7 +33,7 @@ func Isolate() error {
 	again := exec.Command("/proc/self/exe", os.Args[1:]...)
 	again.Stdout, again.Stderr = os.Stdout, os.Stderr
 	again.Env = append(os.Environ(), isolatedFlag+"=1", "MAYFLY_URL=", "MAYFLY_API_KEY=", "GORACE=atexit_sleep_ms=0")
-	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGTERM}
+	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGTERM}
 	runtime.LockOSThread() // Pdeathsig is tied to the thread
 	err := again.Run()
 	if again.ProcessState == nil {

@@ -3,6 +3,7 @@
 package testbed
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
+	"github.com/mayfly-vm/mayfly/internal/snapshot"
 )
 
 // These look at the machine itself, not at what the server says of it.
@@ -22,7 +24,7 @@ import (
 func (s *Server) cgroupName() string {
 	id, err := os.ReadFile(filepath.Join(s.DataDir(), "id"))
 	if err != nil {
-		return "a server that never started has none"
+		return cmp.Or(s.launchedAs, "a server that never started has none")
 	}
 	return "mayfly-" + string(id)
 }
@@ -45,7 +47,7 @@ func (s *Server) Monitors() map[string]int {
 func (s *Server) MonitorOf(sandboxID string) (pid int, dir string, err error) {
 	for name, pid := range s.Monitors() {
 		dir := filepath.Join(s.DataDir(), "vms", name)
-		if record, _ := os.ReadFile(filepath.Join(dir, "sandbox.json")); strings.Contains(string(record), sandboxID) {
+		if record, _ := os.ReadFile(filepath.Join(dir, "sandbox.json")); strings.Contains(string(record), `"id":"`+sandboxID) {
 			return pid, dir, nil
 		}
 	}
@@ -65,8 +67,8 @@ func (s *Server) Cgroups() (dirs []string) {
 }
 
 // lasting matches what a data directory holds once its daemon has stopped with no sandboxes.
-var lasting = regexp.MustCompile(`^(\.|id|admin\.key|secret\.key|mayfly\.db|daemon\.(lock|log)|vms|assets(/\.\w+-\w+\.lock|/\w+-\w+(/.*)?)?|` +
-	`snapshots(/base-\w+(/(manifest\.json|memory|state|disk))?)?)$`)
+var lasting = regexp.MustCompile(`^(\.|id|boot|admin\.key|secret\.key|mayfly\.db|daemon\.(lock|log)|vms|assets(/\.\w+-\w+\.lock|/\w+-\w+(/.*)?)?|` +
+	`snapshots(/base-\w+(/(manifest\.json|sums\.json|memory|state|disk))?)?)$`)
 
 // Leaks lists the processes, cgroups, mounts and files that a stopped server with
 // no sandboxes should not have.
@@ -89,10 +91,18 @@ func (s *Server) Leaks() (leaks []string) {
 	_ = fs.WalkDir(os.DirFS(s.DataDir()), ".", func(path string, _ fs.DirEntry, err error) error {
 		if err == nil && !lasting.MatchString(path) {
 			leaks = append(leaks, "file "+path)
+		} else if s, _ := snapshot.Read(filepath.Join(s.DataDir(), path)); s != nil && s.Parent != "" {
+			leaks = append(leaks, "a base made from "+s.Parent)
 		}
 		return nil
 	})
 	return leaks
+}
+
+// Halt ends the daemon and its VMs, and removes their cgroups, as a reboot would.
+func (s *Server) Halt() error {
+	s.Kill()
+	return s.sweep()
 }
 
 // sweep ends what a failed test left running.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"os/exec"
@@ -19,7 +20,9 @@ import (
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/crash"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/snapshot"
 )
 
 // Patience bounds every wait for something that should happen.
@@ -45,26 +48,45 @@ type Server struct {
 	Dir      string
 	URL, Key string
 	Client   *client.Client
+	// Binary is what the next Launch runs.
+	Binary string
 
-	cmd    *exec.Cmd
-	exited chan error
+	launchedAs string // cgroupName, for when the disk has failed
+	cmd        *exec.Cmd
+	exited     chan error
 }
 
-// NewServer makes an empty data directory. With a seed it gets that server's
+// scratch is on disk, where /tmp is often a tmpfs.
+const scratch = "/var/tmp"
+
+// NewServer makes an empty data directory. With a seed it gets that server's base
 // snapshots, which saves a boot.
-func NewServer(seed *Server) (*Server, error) {
-	// On disk: /tmp is often a tmpfs.
-	dir, err := os.MkdirTemp("/var/tmp", "mayfly-test-")
+func NewServer(seed *Server) (*Server, error) { return NewServerIn(scratch, seed) }
+
+// NewServerIn is NewServer beneath a given directory.
+func NewServerIn(parent string, seed *Server) (*Server, error) {
+	dir, err := os.MkdirTemp(parent, "mayfly-test-")
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Dir: dir}
+	s := &Server{Dir: dir, Binary: Binary()}
 	if seed == nil {
 		return s, nil
 	}
-	snapshots := filepath.Join(s.DataDir(), "snapshots")
-	return s, errors.Join(os.MkdirAll(snapshots, 0o700), fsutil.LinkTree(snapshots, filepath.Join(seed.DataDir(), "snapshots")))
+	bases, _ := fs.Glob(os.DirFS(seed.DataDir()), "snapshots/base-*") // the pattern is valid
+	for _, name := range bases {
+		from, to := filepath.Join(seed.DataDir(), name), filepath.Join(s.DataDir(), name)
+		// Not those made of a user's disk, nor one that is still being sealed.
+		if base, _ := snapshot.Read(from); base != nil && base.Parent == "" && base.Sealed() {
+			err = errors.Join(err, os.MkdirAll(to, 0o700), fsutil.LinkTree(to, from))
+		}
+	}
+	return s, err
 }
+
+// CrashFile is where to put the number of crash points after which the daemon is
+// to kill itself. See package crash.
+func (s *Server) CrashFile() string { return filepath.Join(s.Dir, "crash") }
 
 // DataDir is the data directory. Its name is too long for a socket's address, and
 // has characters that a careless command line or URL would trip on.
@@ -89,8 +111,9 @@ func (s *Server) Launch(flags ...string) error {
 		return err
 	}
 	defer log.Close()
-	s.cmd = exec.Command(Binary(), append([]string{"serve", "--data-dir", s.DataDir(), "--listen", "127.0.0.1:0"}, flags...)...)
+	s.cmd = exec.Command(s.Binary, append([]string{"serve", "--data-dir", s.DataDir(), "--listen", "127.0.0.1:0"}, flags...)...)
 	s.cmd.Stdout, s.cmd.Stderr = log, log
+	s.cmd.Env = append(os.Environ(), crash.FileVariable+"="+s.CrashFile())
 	s.cmd.ExtraFiles = slices.Repeat([]*os.File{log}, 8) // as a shell might leave open; they must not reach a jail
 	if err := s.cmd.Start(); err != nil {
 		return err
@@ -108,7 +131,7 @@ func (s *Server) Launch(flags ...string) error {
 	if match == nil || err != nil {
 		return fmt.Errorf("the server did not start:\n%s", s.Log())
 	}
-	s.URL, s.Key = match[1], strings.TrimSpace(string(key))
+	s.URL, s.Key, s.launchedAs = match[1], strings.TrimSpace(string(key)), s.cgroupName()
 	s.Client, err = client.New(s.URL, s.Key)
 	return err
 }
@@ -180,7 +203,7 @@ func (s *Server) Live() ([]api.Sandbox, error) {
 	return s.Client.List(context.Background(), client.ListOptions{Statuses: slices.DeleteFunc(api.Statuses(), api.Status.Ended)})
 }
 
-// Close destroys every sandbox, stops the daemon, reports whatever it left
+// Close destroys every sandbox and snapshot, stops the daemon, reports whatever it left
 // behind, and deletes the directory.
 func (s *Server) Close() (err error) {
 	if s.cmd != nil {
@@ -189,7 +212,12 @@ func (s *Server) Close() (err error) {
 			_, destroyErr := s.Client.Destroy(context.Background(), sb.ID)
 			err = errors.Join(err, destroyErr)
 		}
-		err = errors.Join(err, listErr, s.Stop())
+		snapshots, snapshotsErr := s.Client.Snapshots(context.Background(), "")
+		for _, snap := range snapshots {
+			_, deleteErr := s.Client.DeleteSnapshot(context.Background(), snap.ID)
+			err = errors.Join(err, deleteErr)
+		}
+		err = errors.Join(err, listErr, snapshotsErr, s.Stop())
 	}
 	if leaks := s.Leaks(); len(leaks) > 0 {
 		err = errors.Join(err, fmt.Errorf("the server left behind:\n%s", strings.Join(leaks, "\n")), s.sweep())
