@@ -1,0 +1,164 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/internal/cgroup"
+	"github.com/mayfly-vm/mayfly/internal/dirs"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/vmm/jail"
+	"github.com/mayfly-vm/mayfly/test/testbed"
+)
+
+// plainVM is the baseline: a copy of a sandbox's guest, on the same QEMU in the
+// same jail, but with ordinary memory that a migration saves and loads whole.
+type plainVM struct {
+	dir     string
+	jailed  jail.Spec
+	cgroups *cgroup.Tree
+
+	process *jail.Process
+	monitor *qmp
+	agent   *protocol.Client
+}
+
+var mappedMemory = regexp.MustCompile(`^memory-backend-file,(id=ram,size=\d+M),.*`)
+
+// newPlainVM copies a new sandbox, for which it must briefly stop the server.
+func newPlainVM(ctx context.Context, s *testbed.Server, shape string) (*plainVM, error) {
+	id, err := lightlyUsed(ctx, s, shape)
+	if err != nil {
+		return nil, err
+	}
+	pid, vmDir, err := s.MonitorOf(id)
+	if err != nil {
+		return nil, err
+	}
+	p := &plainVM{dir: filepath.Join(s.Dir, "plain-"+shape)}
+	if err := errors.Join(p.describe(ctx, s, pid), s.Stop()); err != nil {
+		return nil, err
+	}
+	original, err := dialQMP(ctx, filepath.Join(vmDir, "qmp.sock"))
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(original.save(p.path("saved")), fsutil.Clone(p.path("disk"), filepath.Join(vmDir, "disk"), 0o666),
+		original.call("cont", nil, nil), original.conn.Close(), s.Start())
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.Client.Destroy(ctx, id)
+	return p, errors.Join(err, p.load(ctx))
+}
+
+func (p *plainVM) path(name string) string { return filepath.Join(p.dir, name) }
+
+func (p *plainVM) describe(ctx context.Context, s *testbed.Server, pid int) error {
+	images := host.ImageStore(s.DataDir(), dirs.Cache())
+	tools, toolsErr := images.Tools(ctx, func(string) {})
+	root, rootErr := images.Root(ctx, "base", func(string) {})
+	cmdline, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	if err := errors.Join(err, toolsErr, rootErr, os.MkdirAll(p.path("jail"), 0o700)); err != nil {
+		return err
+	}
+	if p.cgroups, err = cgroup.OpenTree(fmt.Sprint("mayfly-plain-", pid), p.path("cgroup.json")); err != nil {
+		return err
+	}
+	p.jailed = jail.Spec{
+		UID: 0x6fff_ffff, Cgroup: p.cgroups.Child("vm"), Scratch: p.path("jail"), MaxFileBytes: 1 << 40,
+		Symlinks: map[string]string{"/lib": "usr/lib", "/lib64": "usr/lib/x86_64-linux-gnu"},
+		Binds: []jail.Bind{
+			{Source: filepath.Join(tools.QEMURoot(), "usr"), Target: "/usr", Executable: true},
+			{Source: root.Path(), Target: "/drive0"},
+			{Source: p.path("disk"), Target: "/drive1", Writable: true},
+			{Source: tools.ModulesPath(), Target: "/drive2"},
+		},
+	}
+	for arg := range strings.SplitSeq(strings.TrimRight(string(cmdline), "\x00"), "\x00") {
+		p.jailed.Argv = append(p.jailed.Argv, mappedMemory.ReplaceAllString(arg, "memory-backend-ram,$1"))
+	}
+	return p.jailed.Cgroup.Create()
+}
+
+func (p *plainVM) spawn() (err error) {
+	spec := p.jailed
+	spec.Files = []*os.File{os.Stderr, os.Stderr, os.Stderr}
+	for _, name := range []string{"qmp.sock", "agent.sock"} {
+		_ = os.Remove(p.path(name))
+		listener, err := fsutil.ListenUnix(p.path(name))
+		if err != nil {
+			return err
+		}
+		socket, err := listener.File()
+		if err := errors.Join(err, listener.Close()); err != nil {
+			return err
+		}
+		defer socket.Close()
+		spec.Files = append(spec.Files, socket)
+	}
+	p.process, err = jail.Start(spec)
+	return err
+}
+
+// load ends, as a resume does, with the call that sets the clock and reseeds.
+func (p *plainVM) load(ctx context.Context) error {
+	if err := p.spawn(); err != nil {
+		return err
+	}
+	pipe, err := fsutil.DialUnix(ctx, p.path("agent.sock"))
+	if err != nil {
+		return err
+	}
+	p.agent = protocol.NewClient(func(context.Context) (net.Conn, error) { return pipe, nil })
+	if p.monitor, err = dialQMP(ctx, p.path("qmp.sock")); err != nil {
+		return err
+	}
+	if err := errors.Join(p.monitor.load(p.path("saved")), p.monitor.call("cont", nil, nil)); err != nil {
+		return err
+	}
+	claim := &protocol.Claim{UnixNano: time.Now().UnixNano(), Entropy: make([]byte, 32)}
+	_, err = p.agent.Call(ctx, protocol.Request{Op: protocol.OpClaim, Claim: claim}, protocol.Streams{})
+	return err
+}
+
+// save ends, as a pause does, with the files synced and QEMU gone.
+func (p *plainVM) save() error {
+	defer p.kill()
+	return p.monitor.save(p.path("saved"))
+}
+
+func (p *plainVM) kill() {
+	p.process.Kill()
+	p.agent.Close()
+	_ = p.monitor.conn.Close()
+}
+
+func (p *plainVM) measure(ctx context.Context, into *cycleResult) error {
+	request := protocol.Request{Op: protocol.OpExec, Exec: &protocol.Exec{Argv: []string{"sh", "-c", "pkill sleep; " + lightUse}, TimeoutMS: 60_000}}
+	if reply, err := p.agent.Call(ctx, request, protocol.Streams{Out: io.Discard, Stderr: os.Stderr}); err != nil || reply.Exit.ExitCode != 0 {
+		return errors.Join(errors.New("its work failed"), err)
+	}
+	if err := errors.Join(os.Remove(p.path("saved")), into.save.add(p.save)); err != nil {
+		return err
+	}
+	time.Sleep(quiet)
+	return into.load.addNow(func() error { return p.load(ctx) })
+}
+
+func (p *plainVM) close() {
+	p.kill()
+	_, _ = p.jailed.Cgroup.Remove(), p.cgroups.Close()
+}

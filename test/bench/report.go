@@ -1,0 +1,89 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"text/tabwriter"
+
+	"github.com/prometheus/procfs"
+)
+
+func (r *results) print() error {
+	model := "unknown CPU"
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		if cpus, _ := proc.CPUInfo(); len(cpus) > 0 {
+			model = cpus[0].ModelName
+		}
+	}
+	fmt.Printf("\n%d cores of %s; %s\n\n", runtime.NumCPU(), model, r.vmm)
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(out, "\tmedian\tp90\truns")
+	row := func(name string, s series) {
+		if len(s) == 0 {
+			return
+		}
+		ms := func(q float64) float64 { return s.quantile(q).Seconds() * 1000 }
+		fmt.Fprintf(out, "%s\t%.1f ms\t%.1f ms\t%d\n", name, ms(0.5), ms(0.9), len(s))
+	}
+	row("create from the pool", r.pooled)
+	row("create from the pool, to the first result", r.pooledResult)
+	row("create with an empty pool, to the first result", r.unpooled)
+	row("cold boot, to the first result", r.cold)
+	row("runc run true", r.runc)
+	for _, c := range []cycleResult{r.small, r.large} {
+		row(c.name+": pause", c.pause)
+		row(c.name+": pause of a resumed sandbox", c.pauseAgain)
+		row(c.name+": plain save", c.save)
+		row(c.name+": resume", c.resume)
+		row(c.name+": resume straight after the pause", c.resumeAtOnce)
+		row(c.name+": plain load", c.load)
+	}
+	for _, f := range r.fork {
+		row(fmt.Sprintf("fork of %d (each child, idle after a command: %.1f MiB PSS)", f.count, f.pssMiB), f.took)
+	}
+	row("on reflinks: fork of 1", r.reflink.empty)
+	row("on reflinks: the same, with 1 GiB on disk", r.reflink.written)
+	row("on reflinks: the same, with that in the guest's page cache too", r.reflink.cached)
+
+	fmt.Fprintln(out, "\t\t\t\n\tfigure\ttarget\t")
+	target := func(name string, figure float64, target string, met bool) {
+		if math.IsNaN(figure) || math.IsInf(figure, 0) || figure == 0 {
+			return // its step was left out
+		}
+		fmt.Fprintf(out, "%s\t%.2f\t%s\t%s\n", name, figure, target, map[bool]string{true: "met", false: "MISSED"}[met])
+	}
+	target("pool create / runc", r.pooled.over(r.runc), "≤ 0.5", r.pooled.over(r.runc) <= 0.5)
+	target("cold boot / empty-pool create", r.cold.over(r.unpooled), "≥ 8", r.cold.over(r.unpooled) >= 8)
+	if e := r.eval; e != nil {
+		target(fmt.Sprintf("eval samples a second (%d, slowdown %.1f)", e.Passed, e.Slowdown), e.SamplesPerSecond, "≥ 3", e.SamplesPerSecond >= 3)
+	}
+	atLeast := func(name string, figure, least float64) {
+		target(name, figure, fmt.Sprint("≥ ", least), figure >= least)
+	}
+	atMost := func(name string, figure, most float64) {
+		target(name, figure, fmt.Sprint("≤ ", most), figure <= most)
+	}
+	atLeast("512 MiB: plain save / pause", r.small.save.over(r.small.pause), 3)
+	atLeast("4 GiB: plain save / pause", r.large.save.over(r.large.pause), 3)
+	atLeast("512 MiB: plain save / pause of a resumed sandbox", r.small.save.over(r.small.pauseAgain), 3)
+	atLeast("4 GiB: plain save / pause of a resumed sandbox", r.large.save.over(r.large.pauseAgain), 3)
+	atLeast("4 GiB: plain load / resume", r.large.load.over(r.large.resume), 2)
+	atMost("pause of 4 GiB / of 512 MiB", r.large.pause.over(r.small.pause), 1.5)
+	atMost("seconds to pause 4 GiB (CreateOS's figure)", r.large.pause.quantile(0.5).Seconds(), 1.4)
+	atMost("seconds to resume 4 GiB (CreateOS's figure)", r.large.resume.quantile(0.5).Seconds(), 0.7)
+	atMost("on reflinks: fork with 1 GiB on disk / without", r.reflink.written.over(r.reflink.empty), 1.1)
+	for _, f := range r.fork {
+		if f.count > 1 {
+			atMost(fmt.Sprintf("MiB (PSS) for each of %d idle children", f.count), f.pssMiB, 45)
+		}
+	}
+	err := out.Flush()
+	if r.eval == nil {
+		fmt.Println("SKIPPED eval:", r.evalSkipped)
+	}
+	return err
+}
