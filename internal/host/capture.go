@@ -143,10 +143,14 @@ func (c *capture) quiesce(ctx context.Context, diskOnly bool) (frozen, synced bo
 	c.quiesced = true
 	ctx, cancel := context.WithTimeout(ctx, api.MaxPrePauseTime+patience+quiesceSlack)
 	defer cancel()
+	go c.host.cancelIfDiskFills(ctx, cancel) // the guest would then stand still
 	reply, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpQuiesce, SyncMS: patience.Milliseconds()}, protocol.Streams{})
 	if errors.Is(err, errors.ErrUnsupported) {
 		reply, _ = v.run(ctx, io.Discard, "sync")
 		reply.Synced = reply.Exit != nil && reply.Exit.ExitCode == 0
+	}
+	if err := c.host.checkDisk(); err != nil {
+		return false, false, err
 	}
 	if diskOnly && !reply.Synced {
 		return false, false, api.Errorf(api.ReasonGuestUnreachable, "sandbox %s did not write out its disk within %v; try again, or take a full snapshot", v.Sandbox.ID, patience)
@@ -165,7 +169,8 @@ func (c *capture) release(ctx context.Context) {
 			}
 		}
 	}
-	if c.quiesced && !v.wake(ctx) {
+	// On a full disk the guest may not answer for a long time.
+	if c.quiesced && (h.checkDisk() != nil || !v.wake(ctx)) {
 		h.mu.Lock()
 		h.background(func() { h.keepWaking(v) })
 		h.mu.Unlock()

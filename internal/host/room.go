@@ -3,6 +3,7 @@
 package host
 
 import (
+	"context"
 	"io"
 	"time"
 
@@ -18,6 +19,19 @@ const databaseRoom = 8 << 20
 
 // checkDisk refuses new VMs below the floor.
 func (h *Host) checkDisk() error { return h.checkRoom(0) }
+
+func (h *Host) cancelIfDiskFills(ctx context.Context, cancel context.CancelFunc) {
+	for {
+		select {
+		case <-time.After(diskTick):
+		case <-ctx.Done():
+			return
+		}
+		if h.checkDisk() != nil {
+			cancel()
+		}
+	}
+}
 
 func (h *Host) checkRoom(bytes int64) error {
 	done, err := h.takeRoom("", bytes)
