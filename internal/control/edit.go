@@ -14,12 +14,14 @@ import (
 
 // Edit changes the labels and the lifetime of a sandbox that has not ended.
 func (c *Control) Edit(ctx context.Context, owner, id string, request api.EditRequest) (api.Sandbox, error) {
-	if _, err := c.record(ctx, owner, id); err != nil {
+	// Under its lock, so that an extension that is acknowledged has beaten the expiry.
+	_, unlock, err := c.holdOwn(ctx, owner, id)
+	if err != nil {
 		return api.Sandbox{}, err
 	}
-	sb, err := c.update(ctx, id, func(sb *store.Sandbox, now time.Time) error {
-		if err := need(sb, api.StatusRunning, api.StatusPaused, api.StatusError,
-			api.StatusCreating, api.StatusForking, api.StatusPausing, api.StatusResuming); err != nil {
+	defer unlock()
+	return viewOf(c.update(ctx, id, func(sb *store.Sandbox, now time.Time) error {
+		if err := need(sb, api.StatusRunning, api.StatusPaused, api.StatusError); err != nil {
 			return err
 		}
 		if request.AutoPauseAfterSeconds != nil || request.DestroyAfterIdleSeconds != nil {
@@ -33,8 +35,7 @@ func (c *Control) Edit(ctx context.Context, owner, id string, request api.EditRe
 		}
 		sb.Labels = labels
 		return cmp.Or(checkLabels(labels), editLifetime(sb, request, now))
-	})
-	return viewOf(sb, missing(id, err))
+	}))
 }
 
 func override[T any](value, with *T) {

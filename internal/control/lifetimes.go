@@ -99,11 +99,11 @@ func (c *Control) due(sb *store.Sandbox, pauses chan struct{}) func() error {
 
 // warnOfExpiry records the signal first: a second one might cut a clean-up short.
 func (c *Control) warnOfExpiry(sb *store.Sandbox) error {
-	now, err := c.update(c.ctx, sb.ID, func(now *store.Sandbox, _ time.Time) error {
-		now.SigtermSent = now.ExpiresAt.Equal(sb.ExpiresAt) // unless it has just been extended
+	_, err := c.update(c.ctx, sb.ID, func(sb *store.Sandbox, _ time.Time) error {
+		sb.SigtermSent = true
 		return nil
 	})
-	if err != nil || !now.SigtermSent {
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, sigtermWait)

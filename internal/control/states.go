@@ -52,7 +52,7 @@ func moveTo(to api.Status, reason string, also ...func(*store.Sandbox)) store.Ch
 	}
 }
 
-// update changes one record. The caller holds its lock, unless change leaves the status alone.
+// update changes one record. The caller holds its lock.
 func (c *Control) update(ctx context.Context, id string, change store.Change) (*store.Sandbox, error) {
 	updated, err := c.store.Update(ctx, change, id)
 	if len(updated) == 0 {

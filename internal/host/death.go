@@ -1,0 +1,115 @@
+//go:build linux
+
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/internal/crash"
+)
+
+// deathWait is how long a failed call waits to learn whether its VM has died.
+const deathWait = time.Second
+
+// explain adds to the error of a call the reason why the VM died, if it has.
+func (v *vm) explain(err error) error {
+	if v.VM == nil || errors.Is(err, context.Canceled) || errors.Is(err, errClosed) {
+		return err
+	}
+	if cause, dead := v.death(); dead {
+		return fmt.Errorf("%w: %s", err, cause)
+	}
+	return err
+}
+
+// death waits briefly for a VM that has stopped answering to be found dead.
+func (v *vm) death() (cause string, dead bool) {
+	select {
+	case <-v.Done():
+		return v.Cause(), true
+	case <-time.After(deathWait):
+		return "", false
+	}
+}
+
+// condemn kills a VM, whose sandbox then fails for the given reason.
+func (h *Host) condemn(v *vm, why string) {
+	v.Logs() // the console goes with the monitor
+	h.mu.Lock()
+	v.condemned = why
+	h.mu.Unlock()
+	v.Kill()
+}
+
+// watch owns a running VM: it cleans up after its death, and lets go of it when
+// the host closes.
+func (h *Host) watch(v *vm) {
+	select {
+	case <-v.Done():
+	case <-h.ctx.Done():
+		h.mu.Lock()
+		keep := v.ref != Ref{} && !v.ending
+		h.mu.Unlock()
+		if !keep {
+			h.discard(v)
+			return
+		}
+		v.agent.Close()
+		v.Detach()
+		return
+	}
+	death := Death{Cause: v.Cause(), Logs: v.Logs()}
+	if v.group.SawOOMKill() {
+		death.Cause = "the host ran out of memory and killed the VM"
+	}
+	h.mu.Lock()
+	death.Cause = cmp.Or(v.condemned, death.Cause)
+	if !v.ending {
+		death.Ref, v.died = v.ref, true
+	}
+	h.mu.Unlock()
+	if death.Ref != (Ref{}) {
+		select {
+		case h.deaths <- death:
+		case <-h.ctx.Done():
+		}
+	}
+	v.saving.Lock() // a save that ends a VM has yet to take its files
+	defer v.saving.Unlock()
+	h.discard(v)
+}
+
+// discard ends a VM and removes all that it holds. It may be called many times;
+// each call returns once that is done.
+func (h *Host) discard(v *vm) {
+	v.remove.Do(func() {
+		h.mu.Lock()
+		v.ending = true
+		if v.pooledIn != nil {
+			v.pooledIn.drop(v)
+		}
+		h.mu.Unlock()
+		if v.VM != nil {
+			v.Kill()
+			crash.Point("monitor killed")
+		}
+		if v.agent != nil {
+			v.agent.Close()
+		}
+		if err := errors.Join(v.group.Remove(), os.RemoveAll(v.dir)); err != nil {
+			h.Log.Error("a VM left something behind, which the next start will remove", "error", err)
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.vms, v)
+		if h.sandboxes[v.ref] == v {
+			delete(h.sandboxes, v.ref)
+		}
+		h.pokePool()
+	})
+}
