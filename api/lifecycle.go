@@ -20,13 +20,14 @@ type ResumeRequest struct {
 	ColdBoot bool `json:"cold_boot,omitempty" doc:"Boot from its disk, and give up its memory and processes"`
 }
 
-// ForkRequest copies a sandbox. A field that is set replaces what would be inherited.
+// ForkRequest copies a sandbox. What it leaves out is inherited.
 type ForkRequest struct {
 	Count       int               `json:"count,omitempty" doc:"How many children, up to 256; 1 if absent. All are made, or none"`
 	StartPaused bool              `json:"start_paused,omitempty"`
 	Name        string            `json:"name,omitempty" doc:"For a single child"`
-	Envs        map[string]string `json:"envs,omitempty" doc:"For new commands. Running processes keep what they have"`
-	Labels      map[string]string `json:"labels,omitempty"`
+	Envs        map[string]string `json:"envs,omitempty" doc:"In place of all of the source's, for new commands. Running processes keep what they have"`
+	AddEnvs     map[string]string `json:"add_envs,omitempty" doc:"Merged into those"`
+	Labels      map[string]string `json:"labels,omitempty" doc:"Merged into the source's"`
 	Egress      []string          `json:"egress,omitempty" doc:"Sandboxes have no network, so only @none is accepted"`
 
 	TimeoutMinutes          *int  `json:"timeout_minutes,omitempty" doc:"Counted from the fork, also when inherited; 0 is never"`

@@ -10,6 +10,7 @@ const (
 	StoredSnapshot StoredKind = "snapshot" // a user's
 	StoredPaused   StoredKind = "paused"   // a paused sandbox
 	StoredRunning  StoredKind = "running"  // a running sandbox's disk, and memory that only it maps
+	StoredShared   StoredKind = "shared"   // memory that several forks map
 	StoredPool     StoredKind = "pool"     // a VM that serves no sandbox yet
 	StoredGarbage  StoredKind = "garbage"  // about to be deleted
 )
@@ -25,7 +26,8 @@ type Stored struct {
 // Usage is the space that a directory takes.
 type Usage struct {
 	Stored
-	Bytes int64 `json:"bytes"`
+	Bytes      int64 `json:"bytes"`
+	SharedWith int   `json:"shared_with,omitempty" doc:"How many other items need its memory, which is freed only with the last"`
 }
 
 // DiskUsage says what takes the space in the data directory.

@@ -22,6 +22,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -178,6 +179,9 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	response, err := c.http.Do(outgoing)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
+	}
+	if !errors.Is(err, ErrConnect) && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) {
+		err = fmt.Errorf("the server went away before it answered (%w); the call may or may not have happened, so look before you repeat it", err)
 	}
 	if err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ func (c *Client) Resume(ctx context.Context, id string, resume api.ResumeRequest
 
 // Fork returns copies of a running or paused sandbox: one, unless a count is given.
 func (c *Client) Fork(ctx context.Context, id string, fork api.ForkRequest) ([]api.Sandbox, error) {
-	if err := checkUTF8(nil, fork.Envs, fork.Labels); err != nil {
+	if err := checkUTF8(nil, fork.Envs, fork.AddEnvs, fork.Labels); err != nil {
 		return nil, err
 	}
 	forked, err := call[api.Forked](ctx, c, patientPost(sandboxPath(id, "/fork"), fork))

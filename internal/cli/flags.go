@@ -66,7 +66,7 @@ const (
 func addLifetimeFlags(cmd *cobra.Command, l *api.Lifetime) {
 	const idle = " after this `duration` with no command or transfer; off for never"
 	cmd.Flags().IntVar(&l.TimeoutMinutes, "timeout-minutes", 0, "destroy it this many `minutes` from now, paused or not; 0 for never")
-	cmd.Flags().BoolVar(&l.SigtermBeforeExpiry, "sigterm-before-expiry", false, "send SIGTERM to its processes a minute before that")
+	cmd.Flags().BoolVar(&l.SigtermBeforeExpiry, "sigterm-before-expiry", false, "send SIGTERM to its processes a minute before --timeout-minutes runs out")
 	addIdleLimit(cmd, &l.AutoPauseAfterSeconds, "auto-pause", api.MinAutoPauseSeconds, "pause it"+idle)
 	addIdleLimit(cmd, &l.DestroyAfterIdleSeconds, "destroy-after-idle", api.MinDestroyIdleSeconds, "destroy it"+idle)
 }

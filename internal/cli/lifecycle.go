@@ -91,15 +91,15 @@ func (a *app) forkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "fork SANDBOX", Short: "Copy a running or paused sandbox, and print the copies' ids", Args: arguments(1, 1),
 		Long: `Copy a running or paused sandbox, with its memory and processes, and print the
-copies' ids. They inherit its env, labels and lifetime, unless a flag replaces those.
-With --count, --json prints a list.`,
+copies' ids. They inherit its env and labels, to which flags add, and its lifetime,
+counted from now. With --count, --json prints a list.`,
 	}
 	flags := cmd.Flags()
 	flags.IntVarP(&request.Count, "count", "n", 1, "how many copies")
 	flags.BoolVar(&request.StartPaused, "paused", false, "leave them paused")
 	flags.StringVar(&request.Name, "name", "", "name of a single copy")
 	flags.StringArrayVar(&request.Egress, "egress", nil, egressUsage)
-	addEnv(cmd, &request.Envs)
+	addEnv(cmd, &request.AddEnvs)
 	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
 	var lifetime api.Lifetime
 	addLifetimeFlags(cmd, &lifetime)

@@ -140,7 +140,7 @@ func (a *app) getCommand() *cobra.Command {
 				{"labels", pairs(sb.Labels)}, {"envs", strings.Join(sb.Envs, ",")},
 				{"pauses after", idleLimit(sb.AutoPauseAfterSeconds)}, {"is destroyed after", idleLimit(sb.DestroyAfterIdleSeconds)},
 				{"created", localTime(&sb.CreatedAt)}, {"last paused", localTime(sb.PausedAt)}, {"last resumed", localTime(sb.LastResumedAt)},
-				{"expires", localTime(sb.ExpiresAt)}, {"ended", localTime(sb.DestroyedAt)},
+				{"expires", localTime(sb.ExpiresAt) + map[bool]string{true: ", a minute after a SIGTERM"}[sb.SigtermBeforeExpiry]}, {"ended", localTime(sb.DestroyedAt)},
 			})
 		})
 	})

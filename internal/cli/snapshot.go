@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +31,9 @@ func (a *app) createSnapshotCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Name, "name", "", "name, to use in place of its id")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
+		if request.Type != api.SnapshotFull && request.Type != api.SnapshotDisk {
+			return errors.New("--type must be one of full, disk")
+		}
 		snap, err := c.CreateSnapshot(ctx, id, request)
 		if err != nil {
 			return err

@@ -26,11 +26,11 @@ func (a *app) dfCommand() *cobra.Command {
 		}
 		return format.print(usage, func(t *table) {
 			counts, sizes := map[api.StoredKind]int{}, map[api.StoredKind]int64{}
-			t.row("KIND", "SIZE", "NAME", "ID")
+			t.row("KIND", "SIZE", "ALSO USED BY", "NAME", "ID")
 			for _, item := range usage.Items {
 				counts[item.Kind]++
 				sizes[item.Kind] += item.Bytes
-				t.row(item.Kind, size(item.Bytes), item.Name, item.ID)
+				t.row(item.Kind, size(item.Bytes), item.SharedWith, item.Name, item.ID)
 			}
 			t.row()
 			t.row("KIND", "SIZE", "COUNT")
@@ -71,7 +71,7 @@ It changes nothing. The exit status is 1 if any has been altered.`,
 			}
 		})
 		if err == nil && len(result.Problems) > 0 {
-			err = fmt.Errorf("%d of %d are not whole; put each back from a backup, or remove its sandbox or snapshot. "+
+			err = fmt.Errorf("%d of %d are not whole; put each back from a backup. If its disk is whole, --cold-boot on a resume or a create keeps its files. "+
 				"A base is made again if you stop the server and delete its directory", len(result.Problems), result.Checked)
 		}
 		return err

@@ -38,7 +38,8 @@ type Host interface {
 	Pause(ctx context.Context, ref host.Ref) (host.Logs, error)
 	Save(ctx context.Context, ref host.Ref, name string, diskOnly bool) error
 	HasSaved(ctx context.Context, name string) (bool, error)
-	CheckSaved(ctx context.Context, name string, diskOnly bool) error
+	CheckSaved(ctx context.Context, name string) error
+	CopyDisk(ctx context.Context, from, name string) error
 	Size(ctx context.Context, name string, wait time.Duration) (int64, error)
 	Drop(ctx context.Context, name string) error
 	KeepOnly(ctx context.Context, keep map[string]bool) error

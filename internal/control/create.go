@@ -46,7 +46,7 @@ func (c *Control) fromImage(_ context.Context, sb *store.Sandbox, request api.Cr
 	size, shapeErr := findShape(request.Shape)
 	image, imageErr := c.findImage(request.Rootfs)
 	if request.ColdBoot {
-		return host.Template{}, invalid("cold_boot needs snapshot_id")
+		return host.Template{}, invalid("a cold boot needs a snapshot to boot from; give snapshot_id")
 	}
 	setSize(sb, size, image, request.DiskMiB)
 	return templateOf(image, size, request.DiskMiB), cmp.Or(shapeErr, imageErr)

@@ -27,15 +27,23 @@ func (c *Control) Edit(ctx context.Context, owner, id string, request api.EditRe
 		if request.AutoPauseAfterSeconds != nil || request.DestroyAfterIdleSeconds != nil {
 			c.activity.touch(id, 0) // a new limit counts from now
 		}
-		labels := map[string]string{}
-		maps.Copy(labels, sb.Labels)
-		maps.Copy(labels, request.Labels)
+		labels := merged(sb.Labels, request.Labels)
 		for _, key := range request.RemoveLabels {
+			if _, set := request.Labels[key]; set {
+				return invalid("label %.64q is both set and removed; do one or the other", key)
+			}
 			delete(labels, key)
 		}
 		sb.Labels = labels
 		return cmp.Or(checkLabels(labels), editLifetime(sb, request, now))
 	}))
+}
+
+func merged(base, more map[string]string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, base)
+	maps.Copy(all, more)
+	return all
 }
 
 func override[T any](value, with *T) {

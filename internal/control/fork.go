@@ -68,9 +68,9 @@ func checkFork(request api.ForkRequest) error {
 	case request.Count < 0 || request.Count > api.MaxForkCount:
 		return invalid("count must be between 1 and %d", api.MaxForkCount)
 	case request.Count > 1 && request.Name != "":
-		return invalid("name is for a single child; with count, leave it out and tell them apart by labels")
+		return invalid("name is for a single child; with count, leave it out")
 	}
-	return cmp.Or(checkName(request.Name), checkEgress(request.Egress), checkEnv("envs", request.Envs), checkLabels(request.Labels))
+	return cmp.Or(checkName(request.Name), checkEgress(request.Egress))
 }
 
 // planFork describes the children, and refuses early what would fail late.
@@ -78,20 +78,18 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	child := store.Sandbox{
 		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved,
 		Shape: source.Shape, VCPU: source.VCPU, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
-		Labels: source.Labels, Lifetime: source.Lifetime,
+		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime,
 	}
 	override(&child.TimeoutMinutes, request.TimeoutMinutes)
 	child.SigtermBeforeExpiry = child.SigtermBeforeExpiry && child.TimeoutMinutes > 0
 	override(&child.SigtermBeforeExpiry, request.SigtermBeforeExpiry)
 	override(&child.AutoPauseAfterSeconds, request.AutoPauseAfterSeconds)
 	override(&child.DestroyAfterIdleSeconds, request.DestroyAfterIdleSeconds)
-	if len(request.Labels) > 0 {
-		child.Labels = request.Labels
-	}
 	if env = request.Envs; len(env) == 0 {
 		env, err = c.envOf(source)
 	}
-	if err := cmp.Or(checkLifetime(child.Lifetime), need(source, api.StatusRunning, api.StatusPaused), err); err != nil {
+	env = merged(env, request.AddEnvs)
+	if err := cmp.Or(checkLifetime(child.Lifetime), checkEnv("envs", env), checkLabels(child.Labels), need(source, api.StatusRunning, api.StatusPaused), err); err != nil {
 		return nil, nil, err
 	}
 	count := max(request.Count, 1)
@@ -101,7 +99,7 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	if source.Status == api.StatusRunning {
 		child.Saved = host.NewSaveName()
 	} else if request.StartPaused {
-		err = c.host.CheckSaved(ctx, source.Saved, false)
+		err = c.host.CheckSaved(ctx, source.Saved)
 	} else if err == nil {
 		err = c.host.Prepare(ctx, savedTemplate(source, false), wait)
 	}

@@ -26,6 +26,9 @@ func (c *Control) Pause(ctx context.Context, owner, id string) (api.Sandbox, err
 		if seen.Status == api.StatusPausing && sb.Status == api.StatusPaused {
 			return sb, nil // this call has joined another
 		}
+		if sb.Status == api.StatusPaused {
+			return nil, api.Errorf(api.ReasonConflict, "sandbox %s is paused already", sb.ID)
+		}
 		if err := need(sb, api.StatusRunning); err != nil {
 			return nil, err
 		}

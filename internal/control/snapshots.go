@@ -33,8 +33,11 @@ func (c *Control) CreateSnapshot(ctx context.Context, owner, id string, request 
 	ctx = context.WithoutCancel(ctx)
 	snap := &store.Snapshot{
 		ID: newSnapshotID(), Owner: owner, Name: request.Name, SandboxID: sb.ID, Type: cmp.Or(request.Type, api.SnapshotFull),
-		Status: api.SnapshotCreating, Saved: cmp.Or(sb.Saved, host.NewSaveName()), CreatedAt: time.Now(),
+		Status: api.SnapshotCreating, Saved: host.NewSaveName(), CreatedAt: time.Now(),
 		Shape: sb.Shape, Rootfs: sb.Rootfs, VCPU: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB,
+	}
+	if sb.Status != api.StatusRunning && snap.Type == api.SnapshotFull {
+		snap.Saved = sb.Saved // they share it
 	}
 	unlockSnapshot, _ := c.locks.try(snap.ID) // nobody else knows the id yet
 	defer unlockSnapshot()
@@ -43,11 +46,14 @@ func (c *Control) CreateSnapshot(ctx context.Context, owner, id string, request 
 	} else if err != nil {
 		return api.Snapshot{}, err
 	}
-	if sb.Status == api.StatusRunning {
+	switch {
+	case sb.Status == api.StatusRunning:
 		c.activity.touch(sb.ID, 0)
 		err = c.host.Save(ctx, refOf(sb), snap.Saved, snap.Type == api.SnapshotDisk)
-	} else {
-		err = ownState(sb, c.host.CheckSaved(ctx, snap.Saved, snap.Type == api.SnapshotDisk))
+	case snap.Type == api.SnapshotDisk:
+		err = ownState(sb, c.host.CopyDisk(ctx, sb.Saved, snap.Saved))
+	default:
+		err = ownState(sb, c.host.CheckSaved(ctx, sb.Saved))
 	}
 	unlock()
 	var size int64

@@ -90,7 +90,7 @@ func wrongStatus(sb *store.Sandbox, wanted api.Status) error {
 	case api.StatusFailed:
 		return api.Errorf(api.ReasonConflict, "sandbox %s has failed: %s; create a new one", sb.ID, sb.StatusReason)
 	case api.StatusError:
-		return api.Errorf(api.ReasonConflict, "sandbox %s could not be resumed, and must be first: %s", sb.ID, sb.StatusReason)
+		return api.Errorf(api.ReasonConflict, "sandbox %s is not running, because its last resume failed: %s", sb.ID, sb.StatusReason)
 	}
 	status, remedy := string(sb.Status), ""
 	if sb.StatusReason != "" {

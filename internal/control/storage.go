@@ -20,7 +20,7 @@ func (c *Control) DiskUsage(ctx context.Context) (usage api.DiskUsage, err error
 	err = c.attribute(ctx, holdings)
 	usage.Items = []api.Usage{}
 	for _, one := range holdings {
-		usage.Items, usage.TotalBytes = append(usage.Items, api.Usage{Stored: one.Stored, Bytes: one.Bytes}), usage.TotalBytes+one.Bytes
+		usage.Items, usage.TotalBytes = append(usage.Items, api.Usage{Stored: one.Stored, Bytes: one.Bytes, SharedWith: one.SharedWith}), usage.TotalBytes+one.Bytes
 	}
 	slices.SortStableFunc(usage.Items, func(a, b api.Usage) int { return cmp.Compare(b.Bytes, a.Bytes) })
 	return usage, err

@@ -62,7 +62,7 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	}
 	what := spec.Image
 	if spec.Saved != "" {
-		what = "a saved disk"
+		what, purpose = "a saved disk", "which is done once"
 	}
 	progress(fmt.Sprintf("booting %s with %d vCPU and %d MiB, %s", what, spec.VCPUs, spec.MemMiB, purpose))
 	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("no snapshot after %v", bootTimeout))

@@ -35,6 +35,7 @@ func (h *Host) Drop(_ context.Context, name string) error {
 		<-f.done
 	}
 	h.dropTemplates(name)
+	h.suspects.Delete(name)
 	names, err := h.list(snapshotsDir)
 	for _, other := range names {
 		if dir := h.path(snapshotsDir, other); isBase(other) {

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -18,7 +19,7 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/snapshot"
 )
 
-// holdings lists the host's directories, those that others link to first.
+// holdings lists the host's directories.
 func (h *Host) holdings() (all []Holding, err error) {
 	var bases, saved, vms []Holding
 	assets, err := h.list(assetsDir)
@@ -58,37 +59,65 @@ func (h *Host) holdings() (all []Holding, err error) {
 	return append(append(append(all, bases...), saved...), vms...), nil
 }
 
-// Usage measures the host's directories. A file with several links counts once.
+// Usage measures the host's directories. A memory file that several have counts for
+// the snapshot whose own it is, or if that is gone, as an item by itself.
 func (h *Host) Usage(context.Context) (all []Holding, free int64, reflinks bool, err error) {
 	if all, err = h.holdings(); err != nil {
 		return nil, 0, false, err
 	}
-	seen := map[uint64]bool{}
-	for i := range all {
-		all[i].Bytes = measure(h.path(all[i].Dir), seen)
+	type file struct {
+		foundFile
+		holder, holders int
+	}
+	files := map[uint64]*file{}
+	for i, one := range all {
+		for inode, found := range filesIn(h.path(one.Dir)) {
+			f := cmp.Or(files[inode], new(file))
+			if f.holders++; !f.own {
+				f.foundFile, f.holder = found, i
+			}
+			files[inode] = f
+		}
+	}
+	for _, f := range files {
+		if f.holders > 1 && !f.own {
+			all = append(all, Holding{Stored: api.Stored{Kind: api.StoredShared}, Bytes: f.bytes, SharedWith: f.holders})
+		} else {
+			all[f.holder].Bytes += f.bytes
+			all[f.holder].SharedWith = max(all[f.holder].SharedWith, f.holders-1)
+		}
 	}
 	free, err = fsutil.FreeBytes(h.DataDir)
 	return all, free, h.reflinks, err
 }
 
 // Size returns what a saved state takes once it is finished, or after wait.
-func (h *Host) Size(ctx context.Context, name string, wait time.Duration) (int64, error) {
+func (h *Host) Size(ctx context.Context, name string, wait time.Duration) (bytes int64, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	h.settled(ctx, name)
-	return measure(h.path(snapshotsDir, name), map[uint64]bool{}), nil
+	for _, found := range filesIn(h.path(snapshotsDir, name)) {
+		bytes += found.bytes
+	}
+	return bytes, nil
 }
 
-func measure(dir string, seen map[uint64]bool) (bytes int64) {
+type foundFile struct {
+	bytes int64
+	own   bool // it is the memory of this very snapshot
+}
+
+// filesIn returns a directory's files by inode.
+func filesIn(dir string) map[uint64]foundFile {
+	files, memory := map[uint64]foundFile{}, (&snapshot.Snapshot{Dir: dir}).Saved().Memory
 	_ = filepath.WalkDir(dir, func(name string, _ fs.DirEntry, _ error) error {
 		var stat syscall.Stat_t
-		if syscall.Lstat(name, &stat) == nil && !seen[stat.Ino] { // files come and go
-			seen[stat.Ino] = true
-			bytes += stat.Blocks * 512
+		if syscall.Lstat(name, &stat) == nil { // files come and go
+			files[stat.Ino] = foundFile{stat.Blocks * 512, name == memory || files[stat.Ino].own}
 		}
 		return nil
 	})
-	return bytes
+	return files
 }
 
 // Verify reads every asset and snapshot, and returns them with what is wrong with each.
@@ -127,8 +156,7 @@ func (h *Host) verify(ctx context.Context, one Holding) error {
 	if err != nil {
 		return err
 	}
-	h.settled(ctx, name)
-	if err := s.Verify(ctx); err != nil {
+	if err := h.verifySaved(ctx, s); err != nil {
 		return err
 	}
 	if _, err = h.pinned(s.Image); err == nil && s.HasMemory() {

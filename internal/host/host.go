@@ -71,6 +71,7 @@ type Host struct {
 	boots, restores chan struct{}
 
 	slowdown calibration
+	suspects sync.Map // names of saved states that have been found damaged
 
 	mu        sync.Mutex
 	templates map[string]*template

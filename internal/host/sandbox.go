@@ -43,7 +43,12 @@ func (h *Host) Start(ctx context.Context, ref Ref, spec Spec) (err error) {
 		}
 		h.Log.Warn("a pooled VM was unusable", "error", err)
 	}
-	v, err := h.restore(ctx, t, b, true)
+	var v *vm
+	if t.resumes() {
+		v, err = h.restoreSaved(ctx, t, b)
+	} else {
+		v, err = h.restore(ctx, t, b, true)
+	}
 	if err != nil {
 		if api.ReasonOf(err) != "" || !h.forgetIfDamaged(t, b) {
 			return hostError(err)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -19,6 +20,9 @@ import (
 // sealDelay keeps the syncing of merged memory out of the way of the restores that
 // tend to follow a capture.
 const sealDelay = 2 * time.Second
+
+// suspectAfter is many times what a restore takes.
+const suspectAfter = 10 * time.Second
 
 var errDeleted = api.Errorf(api.ReasonNotFound, "the snapshot has been deleted")
 
@@ -95,21 +99,29 @@ func (h *Host) hasSaved(name string) bool {
 // HasSaved reports whether a state has been saved whole.
 func (h *Host) HasSaved(_ context.Context, name string) (bool, error) { return h.hasSaved(name), nil }
 
-// CheckSaved refuses a saved state that is not fit to be copied, with its memory or without.
-func (h *Host) CheckSaved(ctx context.Context, name string, diskOnly bool) error {
-	s, _, err := h.openDisk(name)
-	switch {
-	case err != nil:
+// CheckSaved refuses a saved state that could not be restored.
+func (h *Host) CheckSaved(ctx context.Context, name string) error {
+	_, err := h.openSaved(ctx, name, 0)
+	if api.ReasonOf(err) == api.ReasonUnrestorable || errors.Is(err, errDeleted) {
 		return err
-	case !diskOnly:
-		_, err = h.openSaved(ctx, name, 0)
-		if api.ReasonOf(err) == api.ReasonUnrestorable {
-			return err
-		}
-	case s.Unsynced:
+	}
+	return nil // whatever else stands in the way will pass
+}
+
+// CopyDisk saves the disk of a saved state under a new name.
+func (h *Host) CopyDisk(_ context.Context, from, name string) error {
+	source, _, err := h.openDisk(from)
+	if err != nil {
+		return err
+	}
+	if source.Unsynced {
 		return api.Errorf(api.ReasonConflict, "the sandbox was paused before it had written out its disk; resume it first, or take a full snapshot")
 	}
-	return nil
+	s, err := snapshot.Write(h.path(snapshotsDir, name), source.Origin, func(s *snapshot.Snapshot) error { return h.cloneDisk(s.Disk(), source.Disk()) })
+	if err == nil {
+		h.finish(s)
+	}
+	return hostError(err)
 }
 
 // openDisk returns a saved state whose disk can be booted, and the image beneath that.
@@ -163,10 +175,43 @@ func (h *Host) openSaved(ctx context.Context, name string, wait time.Duration) (
 	if err = hostError(f.mergeErr); err == nil {
 		err = b.snapshot.Check()
 	}
+	if _, suspect := h.suspects.Load(name); suspect && err == nil {
+		err = h.verifySaved(ctx, b.snapshot) // it may have been mended since
+	}
 	if err != nil && api.ReasonOf(err) == "" {
 		err = h.refusal(name, err)
 	}
 	return b, err
+}
+
+// verifySaved reads all of a snapshot, which a restore has no time for unless that has
+// been found damaged before.
+func (h *Host) verifySaved(ctx context.Context, s *snapshot.Snapshot) error {
+	h.settled(ctx, s.Name())
+	err := s.Verify(ctx)
+	if errors.Is(err, snapshot.ErrDamaged) && isSaved(s.Name()) {
+		h.suspects.Store(s.Name(), nil)
+	} else if err == nil {
+		h.suspects.Delete(s.Name())
+	}
+	return err
+}
+
+// restoreSaved is restore, but blames a guest that dies or is slow to answer on damage, if there is any.
+func (h *Host) restoreSaved(ctx context.Context, t *template, b *base) (*vm, error) {
+	restoring, cancel := context.WithCancel(ctx)
+	defer cancel()
+	verify := sync.OnceValue(func() error { return h.verifySaved(restoring, b.snapshot) })
+	defer time.AfterFunc(suspectAfter, func() {
+		if errors.Is(verify(), snapshot.ErrDamaged) {
+			cancel()
+		}
+	}).Stop()
+	v, err := h.restore(restoring, t, b, true)
+	if err != nil && api.ReasonOf(hostError(err)) == "" && errors.Is(verify(), snapshot.ErrDamaged) {
+		return nil, h.refusal(t.Saved, verify())
+	}
+	return v, err
 }
 
 // toolsFor returns the monitor that a snapshot was made on, if it can run it here.
@@ -193,5 +238,5 @@ func (h *Host) refusal(name string, cause error) error {
 	if !h.hasSaved(name) {
 		return errDeleted
 	}
-	return api.Errorf(api.ReasonUnrestorable, "the saved memory cannot be restored here (%v); it is left as it is, and cold_boot starts from its disk instead", cause)
+	return api.Errorf(api.ReasonUnrestorable, "the saved memory cannot be restored here (%v); it is left as it is, and a resume, create or rollback with cold_boot starts from its disk instead", cause)
 }

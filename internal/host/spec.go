@@ -82,8 +82,9 @@ type Logs = vmm.Logs
 type Holding struct {
 	api.Stored
 	// Saved names the state that it holds or was made from, if any.
-	Saved string
-	Bytes int64
+	Saved      string
+	Bytes      int64
+	SharedWith int
 	// Problem is what Verify found.
 	Problem string
 }

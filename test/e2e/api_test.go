@@ -58,7 +58,7 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{create, with(`"auto_pause_after_seconds":-1`), 400, "auto_pause_after_seconds|60 and 86400"},
 		{create, with(`"destroy_after_idle_seconds":1`), 400, "destroy_after_idle_seconds|5 and 86400"},
 		{create, with(`"snapshot_id":"snap_1"`), 404, "snap_1|list them"},
-		{create, with(`"cold_boot":true`), 400, "needs snapshot_id"},
+		{create, with(`"cold_boot":true`), 400, "needs a snapshot|snapshot_id"},
 		{create, with(`"networks":[{"id":"n"}]`), 400, "networks"},
 		{create, with(`"env":{"A":"b"}`), 400, `use "envs"`},
 		{exec, `{"cmd":"true","timeout":1}`, 400, `use "timeout_ms"`},

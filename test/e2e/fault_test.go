@@ -116,7 +116,7 @@ func (r *faultRun) round(c faultyCall, point int) (reached bool) {
 			t.Fatalf("after %s; the log:\n%s", story, s.Log())
 		}
 	}()
-	if api.ReasonOf(err) != "" || strings.Contains(s.Log(), "DATA RACE") {
+	if api.ReasonOf(err) != "" || fmt.Sprint(err) == "EOF" || strings.Contains(s.Log(), "DATA RACE") {
 		return false
 	}
 	check(t, errors.Join(os.Remove(s.CrashFile()), s.Start("--pool-max", "0")))

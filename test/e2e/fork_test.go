@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -53,6 +54,12 @@ if not os.fork():
 	parent.testify()
 	parent.destroy()
 
+	eventually(t, "df to show their memory once", func() bool {
+		usage, err := srv.Client.DiskUsage(t.Context())
+		return err == nil && slices.ContainsFunc(usage.Items, func(u api.Usage) bool {
+			return u.Kind == api.StoredShared && u.SharedWith == 8 && u.Bytes > 50<<20
+		})
+	})
 	random := map[string]bool{}
 	for _, child := range children {
 		child.hasTheTime()
@@ -80,20 +87,20 @@ func TestForksThatStartPaused(t *testing.T) {
 		Count: 3, StartPaused: true, Envs: map[string]string{"X": "y"}, Labels: map[string]string{"e": "f"}, AutoPauseAfterSeconds: new(0),
 	})
 	equal(t, "its history", history(t, s, children[0].ID), "forking,paused")
-	equal(t, "what it has", fmt.Sprint(children[0].Labels, children[0].Lifetime), "map[e:f] {30 false 0 0}")
+	equal(t, "what it has", fmt.Sprint(children[0].Labels, children[0].Lifetime), "map[c:d e:f] {30 false 0 0}")
 	equal(t, "it expires after its parent", children[0].ExpiresAt.After(parent.ExpiresAt.Time), true)
 	equal(t, "states on disk", len(parent.savedStates()), 1)
 	parent.destroy()
 	children[0].destroy()
 
-	grandchild := children[1].forks(api.ForkRequest{Name: "named"})[0]
+	grandchild := children[1].forks(api.ForkRequest{Name: "named", AddEnvs: map[string]string{"Z": "z"}})[0]
 	equal(t, "a paused source", children[1].isTrue(), api.StatusPaused)
 	for _, w := range []*witness{children[1], children[2]} {
 		w.resume()
 		w.testify()
 	}
 	grandchild.testify()
-	equal(t, "env", grandchild.sh("echo $HOSTNAME $A$X"), "named y")
+	equal(t, "env", grandchild.sh("echo $HOSTNAME $A$X$Z"), "named yz")
 	eventually(t, "the state to be collected", func() bool { return len(parent.savedStates()) == 0 })
 }
 

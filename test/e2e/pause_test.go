@@ -77,7 +77,7 @@ func TestPauseAndResumeAnswers(t *testing.T) {
 	}
 	post("/resume", http.StatusConflict, "is running, not paused")
 	post("/pause", http.StatusAccepted, `"status":"paused"`, `"paused_at"`, `"mem_mib"`)
-	post("/pause", http.StatusConflict, "is paused")
+	post("/pause", http.StatusConflict, "paused already")
 	_, err := srv.Client.Exec(t.Context(), b.ID, script("true"))
 	contains(t, "exec", refused(t, err, api.ReasonConflict).Message, "paused", "resume it")
 	_, err = srv.Client.Resize(t.Context(), b.ID, 20480)
@@ -180,7 +180,7 @@ func TestHooks(t *testing.T) {
 	b.pause()
 	b.resume()
 	equal(t, "after a resume", b.sh("cat /hooks; rm /hooks"), fmt.Sprintf("pre %s\npost %[1]s", b.Name))
-	contains(t, "the console", b.logs().Console, "complaint\n", "20-fail: ended with status 3")
+	contains(t, "the console", b.logs().Console, "complaint\n", "20-fail: ended with status 3", "readme: skipped")
 
 	child := b.fork(api.ForkRequest{Envs: map[string]string{"WHO": "child"}})[0]
 	equal(t, "the copy", child.sh("cat /hooks"), fmt.Sprintf("pre %s\npost %s child", b.Name, child.Name))

@@ -192,6 +192,17 @@ func TestDamageIsRefusedAndFound(t *testing.T) {
 	mend := damage(filepath.Join(dir, "state"), alter(9000))
 	_, err := s.Client.Resume(ctx, w.ID, api.ResumeRequest{})
 	contains(t, "an altered state", refused(t, err, api.ReasonUnrestorable).Message, "state has been altered")
+	rescue := w.snapshot(api.SnapshotRequest{Type: api.SnapshotDisk})
+	equal(t, "a snapshot of its disk has no more than that", rescue.SizeBytes < 8<<20, true)
+	mend()
+
+	// With its kernel gone, the guest cannot come up.
+	mend = damage(filepath.Join(dir, "memory"), func(f *os.File) error {
+		_, err := f.WriteAt(make([]byte, 16<<20), 16<<20)
+		return err
+	})
+	_, err = s.Client.Resume(ctx, w.ID, api.ResumeRequest{})
+	contains(t, "wrecked memory", refused(t, err, api.ReasonUnrestorable).Message, "memory has been altered")
 	mend()
 
 	mendMemory := damage(filepath.Join(w.savedDir(snap.ID), "memory"), alter(20<<20))
@@ -199,6 +210,8 @@ func TestDamageIsRefusedAndFound(t *testing.T) {
 	found := newCLI(t, "system", "verify").local(s).run()
 	found.failed(t, 1, "2 of", "backup")
 	contains(t, "verify", found.stdout, snap.ID, "kept", "memory has been altered", w.ID, "disk has been altered")
+	_, err = s.Client.Resume(ctx, w.ID, api.ResumeRequest{})
+	contains(t, "what verify has found", refused(t, err, api.ReasonUnrestorable).Message, "disk has been altered")
 	mendMemory()
 	mendDisk()
 

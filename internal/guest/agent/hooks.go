@@ -31,6 +31,8 @@ func findHooks(stage string) (paths []string) {
 			path := filepath.Join(root, stage, entry.Name())
 			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 				paths = append(paths, path)
+			} else {
+				fmt.Printf("hook %s: skipped, since it is not an executable file\n", path)
 			}
 		}
 	}
