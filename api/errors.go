@@ -27,6 +27,7 @@ const (
 	ReasonInternal         Reason = "internal"
 	ReasonNotImplemented   Reason = "not_implemented"
 	ReasonGuestUnreachable Reason = "guest_unreachable"
+	ReasonRegistry         Reason = "registry"
 	ReasonNoCapacity       Reason = "no_capacity"
 	ReasonPreparing        Reason = "preparing"
 	ReasonDiskFull         Reason = "disk_full"
@@ -46,6 +47,7 @@ var statusOf = map[Reason]int{
 	ReasonBusy:             http.StatusTooManyRequests,
 	ReasonNotImplemented:   http.StatusNotImplemented,
 	ReasonGuestUnreachable: http.StatusBadGateway,
+	ReasonRegistry:         http.StatusBadGateway,
 	ReasonNoCapacity:       http.StatusServiceUnavailable,
 	ReasonPreparing:        http.StatusServiceUnavailable,
 	ReasonDiskFull:         http.StatusInsufficientStorage,

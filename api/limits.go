@@ -62,6 +62,29 @@ const (
 	DefaultListedEntries = 1000
 	MaxListedEntries     = 10000
 
+	MaxTemplateNameBytes = 63
+	MaxTemplates         = 1000
+	MaxQueuedBuilds      = 100
+	MaxDockerfileBytes   = 512 << 10
+	MaxImagesPerBuild    = 32
+	DefaultBuildTimeout  = time.Hour
+	MaxBuildTimeout      = 24 * time.Hour
+	MaxBuildAttempts     = 3
+	MaxBuildLogBytes     = 16 << 20
+	MaxBuildLogLineBytes = 16 << 10
+	MaxStartBytes        = 64 << 10
+	DefaultReadyTimeout  = 5 * time.Minute
+	MaxReadyTimeout      = 30 * time.Minute
+	MaxStartOutputBytes  = 64 << 20
+	BlobLifetime         = time.Hour
+	MaxImageNameBytes    = 512
+	MaxRegistryAuths     = 32
+	MaxImageLayers       = 256
+	MaxImageConfigBytes  = 4 << 20
+	MaxArchiveEntries    = 10000
+	MaxPullsInProgress   = 32
+	MaxPullTime          = 2 * time.Hour
+
 	MaxJudgeBodyBytes     = 64 << 20
 	MaxJudgeBatch         = 1000
 	MaxProgramBytes       = 4 << 20

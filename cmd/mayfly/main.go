@@ -9,5 +9,5 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(cli.Platform{Commands: operator.Commands(), StartDaemon: operator.StartDaemon}))
+	os.Exit(cli.Main(cli.Platform{Commands: operator.Commands(), ImageCommands: operator.ImageCommands(), StartDaemon: operator.StartDaemon}))
 }

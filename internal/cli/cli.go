@@ -44,6 +44,8 @@ func (interrupted) Error() string { return "interrupted" }
 // Platform is what only a machine that can host VMs provides.
 type Platform struct {
 	Commands []*cobra.Command
+	// ImageCommands are verbs of `mayfly image`.
+	ImageCommands []*cobra.Command
 	// StartDaemon starts the local daemon, and returns once it answers.
 	StartDaemon func(context.Context) error
 }
@@ -66,7 +68,7 @@ neither set they go to the local daemon, which root starts on demand.`,
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(a.runCommand(), a.evalCommand(), a.sandboxCommand(), a.systemCommand(), versionCommand())
+	root.AddCommand(a.runCommand(), a.evalCommand(), a.sandboxCommand(), group("image", "x", a.ImageCommands...), a.systemCommand(), versionCommand())
 	root.AddCommand(platform.Commands...)
 	cmd, err := root.ExecuteC()
 	a.status.clear()

@@ -5,42 +5,16 @@ package image
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
 )
 
 const rootFile = "root.erofs"
-
-// builtin is a root image that Mayfly makes itself.
-type builtin struct {
-	api.RootfsEntry
-	packages []string
-	// finish is a shell script, run on the host with the new root as $1.
-	finish string
-}
-
-// catalog lists the built-in images. The first is the default.
-var catalog = []builtin{{
-	RootfsEntry: api.RootfsEntry{Name: api.DefaultRootfs, Description: "Debian 13 with bash, Python 3, pip, venv, curl, git, procps and busybox"},
-	packages:    []string{"python3", "python-is-python3", "python3-pip", "python3-venv", "curl", "git", "procps", "busybox", "ca-certificates"},
-	// The first two are the building host's. A disposable machine has no system
-	// Python worth protecting from pip.
-	finish: `rm -f "$1/etc/resolv.conf" "$1/etc/hostname" && printf '[global]\nbreak-system-packages = true\n' >"$1/etc/pip.conf"`,
-}}
-
-// Catalog lists the built-in images.
-func Catalog() []api.RootfsEntry {
-	var entries []api.RootfsEntry
-	for _, root := range catalog {
-		entries = append(entries, root.RootfsEntry)
-	}
-	return entries
-}
 
 // Root is a read-only root filesystem.
 type Root struct{ Asset }
@@ -49,24 +23,72 @@ type Root struct{ Asset }
 // every read.
 func (r Root) Path() string { return filepath.Join(r.Dir, rootFile) }
 
-// Root returns a built-in image, building it if need be.
+// The names of users' images begin with one of these.
+const (
+	PulledPrefix = "pulled-"
+	BuiltPrefix  = "built-"
+)
+
+// IsUsers tells the asset of a user's image from one that Mayfly makes.
+func IsUsers(name string) bool {
+	return strings.HasPrefix(name, PulledPrefix) || strings.HasPrefix(name, BuiltPrefix)
+}
+
+// Root returns a user's image that has been added, or a built-in one, which it builds if need be.
 func (s Store) Root(ctx context.Context, name string, progress Progress) (Root, error) {
-	i := slices.IndexFunc(catalog, func(root builtin) bool { return root.Name == name })
-	if i < 0 {
+	if IsUsers(name) {
+		asset, err := s.Pinned(name)
+		return Root{asset}, err
+	}
+	root, ok := findBuiltin(name)
+	if !ok {
 		return Root{}, fmt.Errorf("no built-in image %q", name)
 	}
-	asset, err := s.get(ctx, s.rootRecipe(catalog[i], progress), progress)
+	asset, err := s.get(ctx, s.rootRecipe(root, progress), progress)
 	if err != nil {
 		return Root{}, fmt.Errorf("build image %s: %w", name, err)
 	}
 	return Root{asset}, nil
 }
 
+// Add keeps a user's image, unless it has one of that name. It moves the filesystem at
+// path, and looks at nothing in it. Such images are private, so they stay out of the cache.
+func (s Store) Add(ctx context.Context, name, path string, config []byte) error {
+	r := recipe{build: func(_ context.Context, out, _ string) error {
+		root := filepath.Join(out, rootFile)
+		if err := os.Rename(path, root); err != nil {
+			return err
+		}
+		if err := os.Chown(root, os.Geteuid(), os.Getegid()); err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(out, configFile), config, 0o644)
+	}}
+	_, err := obtain(ctx, filepath.Join(s.PinDir, name), func(string) {}, func(out string) error { return r.run(ctx, out) })
+	return err
+}
+
+// SetAside takes a user's image out of use at once, and returns a directory to delete.
+func (s Store) SetAside(name string) (trash string, _ error) {
+	trash = filepath.Join(s.PinDir, fsutil.TempPrefix+"old-"+name)
+	_ = os.Remove(lockPath(filepath.Join(s.PinDir, name))) // nothing depends on it
+	return trash, os.Rename(filepath.Join(s.PinDir, name), trash)
+}
+
 func (s Store) rootRecipe(root builtin, progress Progress) recipe {
-	options := []string{"--variant=minbase", "--include=" + strings.Join(root.packages, ","), "--customize-hook=" + root.finish}
 	report := func(step string) { progress("building the " + root.Name + " image: " + step) }
-	return recipe{kind: root.Name, inputs: []any{suite, options}, build: func(ctx context.Context, out, work string) error {
+	// A colon would split a monitor's or a loader's list of paths.
+	kind := strings.ReplaceAll(root.Name, ":", "")
+	return recipe{kind: kind, inputs: []any{suite, root.packages, root.begin, root.finish, root.config}, build: func(ctx context.Context, out, work string) error {
 		var tools *Tools
+		options := []string{"--variant=minbase", "--include=" + strings.Join(root.packages, ",")}
+		// As files, or mmdebstrap would bury a failure's cause under the script's text.
+		for hook, script := range map[string]string{"setup": root.begin, "customize": root.finish} {
+			if err := os.WriteFile(filepath.Join(work, hook), []byte("#!/bin/sh\n"+script), 0o700); err != nil {
+				return err
+			}
+			options = append(options, "--"+hook+"-hook="+filepath.Join(work, hook))
+		}
 		archive := filepath.Join(work, "root.tar")
 		// The tools are needed only at the end, and take less time.
 		both, bothCtx := errgroup.WithContext(ctx)
@@ -77,6 +99,11 @@ func (s Store) rootRecipe(root builtin, progress Progress) recipe {
 		})
 		if err := both.Wait(); err != nil {
 			return err
+		}
+		if root.config != "" {
+			if err := os.WriteFile(filepath.Join(out, configFile), []byte(root.config), 0o644); err != nil {
+				return err
+			}
 		}
 		report("writing the filesystem")
 		_, err := tools.utils().run(ctx, mkfsErofs, "--quiet", "--tar=f", "--sort=none", filepath.Join(out, rootFile), archive)

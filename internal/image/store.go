@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package image builds what VMs are made of, from Debian's packages: QEMU, the
-// guest's kernel and the built-in root images.
+// guest's kernel and the built-in root images. It keeps users' images beside them.
 package image
 
 import (
@@ -94,7 +94,7 @@ func obtain(ctx context.Context, dir string, progress Progress, fill func(out st
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return Asset{}, err
 	}
-	unlock, err := lock(ctx, filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir)+".lock"), progress)
+	unlock, err := lock(ctx, lockPath(dir), progress)
 	if err != nil {
 		return Asset{}, err
 	}
@@ -109,6 +109,10 @@ func obtain(ctx context.Context, dir string, progress Progress, fill func(out st
 		return Asset{}, err
 	}
 	return open(dir)
+}
+
+func lockPath(dir string) string {
+	return filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir)+".lock")
 }
 
 func open(dir string) (Asset, error) {
@@ -198,7 +202,7 @@ func (a Asset) Verify(ctx context.Context) error {
 
 // Built reports whether the tools and the default image need no building.
 func (s Store) Built() bool {
-	for _, r := range []recipe{toolsRecipe(nil), s.rootRecipe(catalog[0], nil)} {
+	for _, r := range []recipe{toolsRecipe(nil), s.rootRecipe(builtins[0], nil)} {
 		_, cacheErr := open(filepath.Join(s.CacheDir, r.name()))
 		if _, pinErr := open(filepath.Join(s.PinDir, r.name())); cacheErr != nil && pinErr != nil {
 			return false
@@ -210,7 +214,7 @@ func (s Store) Built() bool {
 // Current lists the names of the assets that this version builds.
 func (s Store) Current() []string {
 	names := []string{toolsRecipe(nil).name()}
-	for _, root := range catalog {
+	for _, root := range builtins {
 		names = append(names, s.rootRecipe(root, nil).name())
 	}
 	return names

@@ -17,3 +17,6 @@ func Commands() []*cobra.Command { return nil }
 func StartDaemon(context.Context) error {
 	return errors.New("only Linux can host VMs; set MAYFLY_URL and MAYFLY_API_KEY to use a server")
 }
+
+// ImageCommands returns none either.
+func ImageCommands() []*cobra.Command { return nil }

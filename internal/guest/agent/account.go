@@ -29,6 +29,9 @@ func lookupAccount(spec string) (account, error) {
 			found, err = &user.User{Uid: name, Gid: fmt.Sprint(uid), Username: name, HomeDir: "/"}, nil
 		}
 	}
+	if err != nil && name == "root" {
+		found, err = &user.User{Uid: rootUser, Gid: rootUser, Username: name, HomeDir: "/root"}, nil
+	}
 	if err != nil {
 		return account{}, faultf(syscall.EINVAL, "no user %q in the sandbox's /etc/passwd; give a numeric uid, or add the user", name)
 	}

@@ -18,19 +18,23 @@ type agent struct {
 	cgroups *cgroups
 	random  int // /dev/urandom, held because a command may delete it
 	disk    int // the scratch disk's root, which no path leads to
-	sleep   sleep
-	wishes  wishes
+	// usedDisk says that the disk had been booted before.
+	usedDisk bool
+	sleep    sleep
+	wishes   wishes
 
 	mu       sync.Mutex
 	env      map[string]string // the sandbox's; replaced whole, never changed
 	hostname string
 	running  map[string]*process // by exec id
 	held     *process
+	started  *process // the start command, whose pipes would otherwise be collected
+	image    protocol.Defaults
 }
 
 // Run boots the guest and serves the host. It returns only on failure.
 func Run() error {
-	disk, err := boot()
+	disk, used, err := boot()
 	if err != nil {
 		return fmt.Errorf("boot: %w", err)
 	}
@@ -50,7 +54,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("open the host's port: %w", err)
 	}
-	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, disk: disk, running: map[string]*process{}}
+	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, disk: disk, usedDisk: used, running: map[string]*process{}}
 	if err := a.wishes.listen(); err != nil {
 		return fmt.Errorf("listen to the sandbox: %w", err)
 	}
@@ -61,14 +65,14 @@ func Run() error {
 		protocol.OpHold:     a.hold,
 		protocol.OpStdin:    a.stdin,
 		protocol.OpSignal:   a.signal,
-		protocol.OpUpload:   fileHandler(upload),
-		protocol.OpDownload: fileHandler(download),
-		protocol.OpUnpack:   fileHandler(unpack),
-		protocol.OpPack:     fileHandler(pack),
-		protocol.OpStat:     fileHandler(stat),
-		protocol.OpList:     fileHandler(list),
-		protocol.OpMkdir:    fileHandler(mkdir),
-		protocol.OpRemove:   fileHandler(remove),
+		protocol.OpUpload:   a.fileHandler(upload),
+		protocol.OpDownload: a.fileHandler(download),
+		protocol.OpUnpack:   a.fileHandler(unpack),
+		protocol.OpPack:     a.fileHandler(pack),
+		protocol.OpStat:     a.fileHandler(stat),
+		protocol.OpList:     a.fileHandler(list),
+		protocol.OpMkdir:    a.fileHandler(mkdir),
+		protocol.OpRemove:   a.fileHandler(remove),
 
 		protocol.OpQuiesce:   a.quiesce,
 		protocol.OpWake:      a.wake,
@@ -78,5 +82,8 @@ func Run() error {
 
 		protocol.OpRaiseNIC: raiseNIC,
 		protocol.OpDial:     dial,
+
+		protocol.OpSetDefaults: a.setDefaults,
+		protocol.OpStart:       a.startCommand,
 	})
 }

@@ -5,6 +5,7 @@ package agent
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -42,8 +43,8 @@ func mountAll(mounts ...mount) error {
 	return nil
 }
 
-// boot returns a descriptor of the scratch disk's root.
-func boot() (disk int, err error) {
+// boot returns a descriptor of the scratch disk's root, and whether that has been booted before.
+func boot() (disk int, used bool, err error) {
 	unix.Umask(0o022)
 	// Go handles every signal and exits on several, so the kernel's protection
 	// of process 1 would not apply. Ignoring them instead would be inherited.
@@ -54,13 +55,13 @@ func boot() (disk int, err error) {
 	}
 	for _, step := range []func() error{loadBootModules, loadDeviceModules, mountDisks, openDisk, switchRoot, mountSystem, configure} {
 		if err := step(); err != nil {
-			return 0, err
+			return 0, false, err
 		}
 	}
 	if unix.Faccessat(disk, usedMark, unix.F_OK, 0) == nil {
-		return disk, nil // its /etc/hosts is the user's by now
+		return disk, true, nil // its /etc/hosts is the user's by now
 	}
-	return disk, errors.Join(writeHosts(), unix.Mkdirat(disk, usedMark, 0o700))
+	return disk, false, errors.Join(writeHosts(), unix.Mkdirat(disk, usedMark, 0o700))
 }
 
 func loadBootModules() error {
@@ -117,6 +118,7 @@ func switchRoot() error {
 	if err != nil {
 		return err
 	}
+	mountContainerStores()
 	if err := os.Chdir(newRoot); err != nil {
 		return err
 	}
@@ -124,6 +126,23 @@ func switchRoot() error {
 		return fmt.Errorf("move the root: %w", err)
 	}
 	return errors.Join(unix.Chroot("."), os.Chdir("/"))
+}
+
+// mountContainerStores puts container engines' directories on the disk itself, since an
+// overlay cannot be written on another. One that already has files is left as it is.
+func mountContainerStores() {
+	root, err := os.OpenRoot(newRoot)
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	for _, engine := range []string{"docker", "containerd", "containers"} {
+		dir := "var/lib/" + engine
+		if entries, _ := fs.ReadDir(root.FS(), dir); len(entries) == 0 && root.MkdirAll(dir, 0o755) == nil {
+			_ = os.Mkdir("/scratch/"+engine, 0o711) // a used disk has it
+			_ = unix.Mount("/scratch/"+engine, newRoot+"/"+dir, "", unix.MS_BIND, "")
+		}
+	}
 }
 
 func mountSystem() error {

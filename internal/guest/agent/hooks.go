@@ -77,7 +77,7 @@ func (a *agent) runHook(path string, limit time.Duration) error {
 	if limit <= 0 {
 		return errors.New("skipped, for lack of time")
 	}
-	p, err := a.start(&protocol.Exec{Argv: []string{path}})
+	p, err := a.start(&protocol.Exec{Argv: []string{path}, User: rootUser})
 	if err != nil {
 		return err
 	}

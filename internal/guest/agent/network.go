@@ -45,19 +45,24 @@ func raiseNIC(*protocol.Call) (protocol.Reply, error) {
 		netlink.RouteReplace(&netlink.Route{LinkIndex: nic.Attrs().Index, Gw: net.ParseIP(protocol.GatewayAddress)}))
 }
 
-// dial joins a call to a port of the guest's own, wherever its server listens.
-func dial(call *protocol.Call) (protocol.Reply, error) {
-	var (
-		conn net.Conn
-		err  error
-	)
+// dialOwn connects to a port of the guest's own, wherever its server listens.
+func dialOwn(port int) (conn net.Conn, err error) {
 	for _, host := range []string{"127.0.0.1", "::1", protocol.GuestAddress} {
-		if conn, err = net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(call.Request.Port)), dialTimeout); err == nil || os.IsTimeout(err) {
+		if conn, err = net.DialTimeout("tcp", net.JoinHostPort(host, strconv.Itoa(port)), dialTimeout); err == nil || os.IsTimeout(err) {
 			break
 		}
 	}
 	if err != nil {
-		return protocol.Reply{}, faultf(unix.ECONNREFUSED, "nothing in the sandbox answers on port %d", call.Request.Port)
+		return nil, faultf(unix.ECONNREFUSED, "nothing in the sandbox answers on port %d", port)
+	}
+	return conn, nil
+}
+
+// dial joins a call to such a port.
+func dial(call *protocol.Call) (protocol.Reply, error) {
+	conn, err := dialOwn(call.Request.Port)
+	if err != nil {
+		return protocol.Reply{}, err
 	}
 	defer conn.Close()
 	if err := call.WriteJSON(protocol.KindStarted, protocol.Reply{}); err != nil {

@@ -22,9 +22,10 @@ func faultf(errno syscall.Errno, format string, args ...any) error {
 }
 
 // fileHandler checks a file operation's path, and hands op the path it leads to.
-func fileHandler(op func(call *protocol.Call, file *protocol.File, path string) (protocol.Reply, error)) protocol.Handler {
+func (a *agent) fileHandler(op func(call *protocol.Call, file *protocol.File, path string) (protocol.Reply, error)) protocol.Handler {
 	return func(call *protocol.Call) (protocol.Reply, error) {
 		file := call.Request.File
+		inImage(file, a.defaults())
 		// These two act on a link itself.
 		keepLast := call.Request.Op == protocol.OpStat || call.Request.Op == protocol.OpRemove
 		path, err := resolve(file.Path, keepLast)

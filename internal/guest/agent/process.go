@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,18 +54,20 @@ func (a *agent) start(spec *protocol.Exec) (_ *process, err error) {
 	if len(spec.Argv) == 0 {
 		return nil, errors.New("no command")
 	}
-	acct, err := lookupAccount(spec.User)
+	image := a.defaults()
+	user := cmp.Or(spec.User, image.User)
+	acct, err := lookupAccount(user)
 	if err != nil {
 		return nil, err
 	}
-	dir := "/"
-	if spec.Cwd != "" {
-		dir = spec.Cwd
-		if _, err := os.Stat(dir + "/."); err != nil {
-			return nil, fmt.Errorf("working directory %s: %w", dir, errors.Unwrap(err))
-		}
+	dir := spec.Cwd
+	if dir == "" {
+		dir = workDir(image)
+	} else if _, err := os.Stat(dir + "/."); err != nil {
+		return nil, fmt.Errorf("working directory %s: %w", dir, errors.Unwrap(err))
 	}
 	env := map[string]string{"PATH": defaultPath, "HOME": acct.home, "USER": acct.name, "LANG": "C.UTF-8"}
+	maps.Copy(env, image.Env)
 	a.mu.Lock()
 	maps.Copy(env, a.env)
 	a.mu.Unlock()
@@ -83,7 +86,7 @@ func (a *agent) start(spec *protocol.Exec) (_ *process, err error) {
 	attr := &syscall.ProcAttr{Dir: dir, Env: environ(env), Sys: &syscall.SysProcAttr{
 		Setsid: true, UseCgroupFD: true, CgroupFD: p.group.dir,
 	}}
-	if spec.User != "" {
+	if user != "" {
 		attr.Sys.Credential = &acct.Credential
 	}
 	defer func() {

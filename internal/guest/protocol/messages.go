@@ -51,6 +51,9 @@ const (
 
 	OpRaiseNIC Op = "raise_nic"
 	OpDial     Op = "dial"
+
+	OpSetDefaults Op = "set_defaults"
+	OpStart       Op = "start"
 )
 
 // upkeep reports whether an operation is the host's own, and not a user's.
@@ -77,6 +80,18 @@ type Request struct {
 	DiskBytes int64 `json:"disk_bytes,omitempty"`
 	// Port is for OpDial, whose data frames carry a TCP connection to it.
 	Port int `json:"port,omitempty"`
+
+	// Defaults is for OpSetDefaults, which comes once, before the first snapshot.
+	Defaults *Defaults `json:"defaults,omitempty"`
+	// Start is for OpStart, which replies once the command is ready, and leaves it running.
+	Start *api.Start `json:"start,omitempty"`
+}
+
+// Defaults are an image's ENV, WORKDIR and USER.
+type Defaults struct {
+	Env  map[string]string `json:"env,omitempty"`
+	Dir  string            `json:"dir,omitempty"`
+	User string            `json:"user,omitempty"`
 }
 
 // Claim makes a restored guest a particular sandbox.

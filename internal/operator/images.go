@@ -1,0 +1,66 @@
+//go:build linux
+
+package operator
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/internal/image"
+)
+
+// ImageCommands returns the verbs of `mayfly image` that work on this machine's cache.
+func ImageCommands() []*cobra.Command {
+	var (
+		p      places
+		asJSON bool
+		known  []string
+	)
+	for _, entry := range image.Catalog() {
+		known = append(known, entry.Name)
+	}
+	known = append(known, image.Builder)
+	cmd := &cobra.Command{
+		Use: "build [NAME...]", Short: "Build built-in images on this machine now, rather than on first use",
+		Long: `Build built-in images on this machine now, rather than on first use.
+
+NAME is one of ` + strings.Join(known, ", ") + `; with none, all are built. The builder is the
+image that pulls and templates are made in. For a Dockerfile, see 'mayfly template build'.`,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			if i := slices.IndexFunc(names, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
+				return fmt.Errorf("%.64q is not a built-in image (%s); for a Dockerfile, use `mayfly template build`", names[i], strings.Join(known, ", "))
+			}
+			if err := errors.Join(requireAMD64(), requireRoot(), p.resolve()); err != nil {
+				return err
+			}
+			if len(names) == 0 {
+				names = known
+			}
+			built := map[string]string{}
+			for _, name := range names {
+				root, err := image.Store{CacheDir: p.cache}.Root(ctx, name, func(step string) { fmt.Fprintln(os.Stderr, "mayfly:", step) })
+				if err != nil {
+					return err
+				}
+				if built[name] = root.Dir; !asJSON {
+					fmt.Println(name, "is in", root.Dir)
+				}
+			}
+			if asJSON {
+				return json.NewEncoder(os.Stdout).Encode(built)
+			}
+			return nil
+		},
+	}
+	p.addCacheFlag(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return []*cobra.Command{cmd}
+}
