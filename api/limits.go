@@ -65,6 +65,7 @@ const (
 	MaxTemplateNameBytes = 63
 	MaxTemplates         = 1000
 	MaxQueuedBuilds      = 100
+	MaxTemplateBodyBytes = 4 << 20
 	MaxDockerfileBytes   = 512 << 10
 	MaxImagesPerBuild    = 32
 	DefaultBuildTimeout  = time.Hour

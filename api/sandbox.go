@@ -42,13 +42,15 @@ const (
 // CreateRequest asks for a sandbox.
 type CreateRequest struct {
 	Shape   string            `json:"shape,omitempty" doc:"An id from /v1/shapes. Required, unless snapshot_id is given"`
-	Rootfs  string            `json:"rootfs,omitempty" doc:"A name from /v1/rootfs; base if absent"`
+	Rootfs  string            `json:"rootfs,omitempty" doc:"A name from /v1/rootfs, a template's name or id, or an OCI reference with a tag or a slash; base if absent"`
 	Name    string            `json:"name,omitempty" doc:"A lower-case DNS label, unique among the owner's live sandboxes. It becomes the hostname"`
 	DiskMiB int               `json:"disk_mib,omitempty" doc:"A multiple of 10240 up to 61440; the shape's default if absent"`
 	Envs    map[string]string `json:"envs,omitempty" doc:"Set for every command. Values are never returned"`
 	Labels  map[string]string `json:"labels,omitempty"`
 	Egress  []string          `json:"egress,omitempty" doc:"What it may reach. With none it has the server's default, which allows all unless its operator has set another"`
 	Region  string            `json:"region,omitempty" maxLength:"64" doc:"Recorded and returned; it has no effect"`
+
+	RegistryAuth []RegistryAuth `json:"registry_auth,omitempty" doc:"For a rootfs that must be pulled. It is not stored"`
 
 	SnapshotID string `json:"snapshot_id,omitempty" doc:"In place of rootfs: the id or name of a snapshot to start from"`
 	ColdBoot   bool   `json:"cold_boot,omitempty" doc:"Boot from the snapshot's disk, and leave out its memory"`

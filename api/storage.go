@@ -11,7 +11,9 @@ const (
 	StoredPaused   StoredKind = "paused"   // a paused sandbox
 	StoredRunning  StoredKind = "running"  // a running sandbox's disk, and memory that only it maps
 	StoredShared   StoredKind = "shared"   // memory that several forks map
-	StoredPool     StoredKind = "pool"     // a VM that serves no sandbox yet
+	StoredPool     StoredKind = "pool"     // a VM that serves no sandbox yet, or builds an image
+	StoredLayers   StoredKind = "layers"   // an account's cached build steps
+	StoredUpload   StoredKind = "upload"   // a context or an archive that waits to be used
 	StoredGarbage  StoredKind = "garbage"  // about to be deleted
 )
 

@@ -5,7 +5,6 @@ package control
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -33,7 +32,8 @@ func Shapes() []api.Shape {
 	}
 }
 
-func findShape(id string) (api.Shape, error) {
+// FindShape returns the size that has an id.
+func FindShape(id string) (api.Shape, error) {
 	var choices []string
 	for _, s := range Shapes() {
 		if s.ID == id {
@@ -56,26 +56,9 @@ func templateOf(image string, s api.Shape, diskMiB int) host.Template {
 }
 
 func defaultShape() api.Shape {
-	s, _ := findShape(api.DefaultShape)
+	s, _ := FindShape(api.DefaultShape)
 	return s
 }
 
 // DefaultTemplate is what a sandbox with the default image and shape is restored from.
 func DefaultTemplate() host.Template { return templateOf(api.DefaultRootfs, defaultShape(), 0) }
-
-// Rootfs lists the root images.
-func (c *Control) Rootfs() api.RootfsCatalog {
-	catalog := api.RootfsCatalog{Default: api.DefaultRootfs, Entries: c.host.Images()}
-	for _, entry := range catalog.Entries {
-		catalog.Rootfs = append(catalog.Rootfs, entry.Name)
-	}
-	return catalog
-}
-
-func (c *Control) findImage(name string) (string, error) {
-	catalog := c.Rootfs()
-	if name = cmp.Or(name, catalog.Default); !slices.Contains(catalog.Rootfs, name) {
-		return "", invalid("unknown rootfs %.64q; choose one of: %s", name, strings.Join(catalog.Rootfs, ", "))
-	}
-	return name, nil
-}

@@ -7,7 +7,9 @@ package control
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"sync"
@@ -26,7 +28,16 @@ type Host interface {
 	Images() []api.RootfsEntry
 	Status() host.Status
 	Prepare(ctx context.Context, template host.Template, wait time.Duration) error
+	Expect(ctx context.Context, template host.Template) error
 	Slowdown(ctx context.Context, wait time.Duration) (float64, error)
+
+	Receive(ctx context.Context, owner string, content io.Reader) (api.Blob, error)
+	CheckUpload(ctx context.Context, owner, id string) error
+	DropUpload(ctx context.Context, owner, id string) error
+	Image(ctx context.Context, name string, log func(string)) (host.Image, error)
+	Pull(ctx context.Context, spec host.PullSpec, log func(string)) (host.Image, error)
+	Build(ctx context.Context, spec host.BuildSpec, log func(string)) (host.Image, error)
+	Trim(ctx context.Context, wanted host.Wanted) (deleted []string, again bool, err error)
 
 	CheckRoom(ctx context.Context, count, memMiB int) error
 	Start(ctx context.Context, ref host.Ref, spec host.Spec) (address string, err error)
@@ -68,6 +79,9 @@ type Control struct {
 	visits     visits
 	locks      locks
 	activity   activity
+	builds     builds
+	pulls      pulls
+	cache      cache
 	// parallel is how many of one job's VMs are started or paused at once.
 	parallel int
 
@@ -76,21 +90,28 @@ type Control struct {
 	workers sync.WaitGroup
 }
 
-// Start makes records and VMs agree, and keeps them so until Close.
-func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.Box, networking Networking, log *slog.Logger) (*Control, error) {
+// Start makes records and VMs agree, and keeps them so until Close. It runs up to maxBuilds builds at once.
+func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.Box, networking Networking, maxBuilds int, log *slog.Logger) (*Control, error) {
 	c := &Control{
 		store: db, host: machine, secrets: secrets, log: log, parallel: 2 * machine.Status().CPUs,
 		networking: networking, visits: visits{all: map[string]map[*Visit]struct{}{}},
 		locks: locks{held: map[string]chan struct{}{}}, activity: activity{since: time.Now(), uses: map[string]use{}},
+		builds: builds{free: maxBuilds, running: map[string]*job{}}, pulls: pulls{all: map[[sha256.Size]byte]*pull{}},
+		cache: cache{wake: make(chan struct{}, 1), pins: map[string]int{}},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	if err := c.reconcile(c.ctx); err != nil {
+	err := c.reconcile(c.ctx)
+	if err == nil {
+		err = c.resumeBuilds(c.ctx)
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
 	c.workers.Go(c.recordDeaths)
 	c.workers.Go(c.attend)
 	c.workers.Go(c.pruneLogs)
+	c.workers.Go(c.tendCache)
 	return c, nil
 }
 
@@ -102,12 +123,14 @@ func (c *Control) Close() {
 }
 
 // sleep reports whether the time passed before Close.
-func (c *Control) sleep(d time.Duration) bool {
+func (c *Control) sleep(d time.Duration) bool { return delay(c.ctx, d) == nil }
+
+func delay(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
-		return true
-	case <-c.ctx.Done():
-		return false
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }
 

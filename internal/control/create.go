@@ -19,7 +19,7 @@ import (
 )
 
 // Create returns a sandbox that can run commands. If its image or snapshot must
-// first be built and that takes longer than wait, it fails with
+// first be pulled or built and that takes longer than wait, it fails with
 // api.ReasonPreparing, having changed nothing.
 func (c *Control) Create(ctx context.Context, owner string, request api.CreateRequest, wait time.Duration) (api.Sandbox, error) {
 	sb := &store.Sandbox{
@@ -39,21 +39,26 @@ func (c *Control) Create(ctx context.Context, owner string, request api.CreateRe
 	if err != nil {
 		return api.Sandbox{}, err
 	}
-	if err := c.host.Prepare(ctx, template, wait); err != nil {
+	deadline := time.Now().Add(wait)
+	if request.SnapshotID == "" {
+		if template, err = c.withRootfs(ctx, template, owner, request.Rootfs, request.RegistryAuth, deadline); err != nil {
+			return api.Sandbox{}, err
+		}
+	}
+	if err := c.host.Prepare(ctx, template, time.Until(deadline)); err != nil {
 		return api.Sandbox{}, err
 	}
 	return c.viewOf(c.start(ctx, sb, template, request.Envs))
 }
 
-// fromImage gives sb its size and image, and returns what to restore.
+// fromImage gives sb its size and rootfs, and returns what to restore, but for the image.
 func (c *Control) fromImage(_ context.Context, sb *store.Sandbox, request api.CreateRequest) (host.Template, error) {
-	size, shapeErr := findShape(request.Shape)
-	image, imageErr := c.findImage(request.Rootfs)
+	size, err := FindShape(request.Shape)
 	if request.ColdBoot {
 		return host.Template{}, invalid("a cold boot needs a snapshot to boot from; give snapshot_id")
 	}
-	setSize(sb, size, image, request.DiskMiB)
-	return templateOf(image, size, request.DiskMiB), cmp.Or(shapeErr, imageErr)
+	setSize(sb, size, cmp.Or(request.Rootfs, api.DefaultRootfs), request.DiskMiB)
+	return templateOf("", size, request.DiskMiB), err
 }
 
 func setSize(sb *store.Sandbox, size api.Shape, image string, diskMiB int) {
@@ -125,7 +130,7 @@ func (c *Control) specOf(ctx context.Context, sb *store.Sandbox, template host.T
 	// A program that is being judged gets the snapshot's name, the same every time.
 	// It has no CPU cap: one vCPU is its own, and throttling would only waste time.
 	if sb.Kind == store.KindUser {
-		size, _ := findShape(sb.Shape)
+		size, _ := FindShape(sb.Shape)
 		spec.Hostname, spec.CPUPercent = sb.Name, cmp.Or(size.CPUQuotaPct, 100*sb.VCPU)
 	}
 	if sb.DiskMiB > template.DiskMiB {

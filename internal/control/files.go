@@ -38,8 +38,8 @@ func (f File) spec() (*protocol.File, error) {
 	err := cmp.Or(checkText("path", f.Path, api.MaxPathBytes), checkText("user", f.User, api.MaxUserBytes))
 	switch {
 	case err != nil:
-	case !path.IsAbs(f.Path):
-		err = invalid("path %.256q must be absolute", f.Path)
+	case !path.IsAbs(f.Path) && (!f.Permissive || f.Path == ""):
+		err = invalid("path %.256q must be absolute; with permissive=true it may be relative to the image's WORKDIR", f.Path)
 	case !utf8.ValidString(f.Path):
 		err = invalid("path %.256q is not UTF-8; move its directory as an archive instead", f.Path)
 	case !f.Permissive && spec.Path != f.Path:

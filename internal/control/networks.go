@@ -52,8 +52,7 @@ func (c *Control) findNetwork(ctx context.Context, owner, idOrName string) (*sto
 // Networks returns a page of an owner's networks, newest first, and how many there are.
 func (c *Control) Networks(ctx context.Context, owner string, limit, offset int) (page []api.Network, total int, err error) {
 	all, members, err := c.store.Networks(ctx, owner)
-	rest := all[min(offset, len(all)):]
-	for _, n := range rest[:min(limit, len(rest))] {
+	for _, n := range window(all, limit, offset) {
 		page = append(page, viewNetwork(n, members[n.ID]))
 	}
 	return page, len(all), err

@@ -31,7 +31,7 @@ func (c *Control) fromSnapshot(ctx context.Context, sb *store.Sandbox, request a
 	if err != nil {
 		return host.Template{}, err
 	}
-	size, err := findShape(cmp.Or(request.Shape, snap.Shape))
+	size, err := FindShape(cmp.Or(request.Shape, snap.Shape))
 	if err != nil {
 		return host.Template{}, err
 	}

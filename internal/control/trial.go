@@ -4,6 +4,7 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -27,6 +28,9 @@ type Runner struct {
 
 // Bench is a prepared Runner.
 type Bench struct {
+	// Release must be called once there will be no more trials.
+	Release  func()
+	rootfs   string
 	template host.Template
 	// Slowdown is what a trial's CPU time is divided by.
 	Slowdown float64
@@ -37,20 +41,25 @@ type Bench struct {
 
 // PrepareBench takes a runner's snapshot and measures the guest's speed. If that
 // takes longer than wait, it fails with api.ReasonPreparing.
-func (c *Control) PrepareBench(ctx context.Context, runner Runner, wait time.Duration) (*Bench, error) {
-	image, err := c.findImage(runner.Rootfs)
+func (c *Control) PrepareBench(ctx context.Context, owner string, runner Runner, wait time.Duration) (*Bench, error) {
+	deadline, machine, size := time.Now().Add(wait), c.host.Status(), defaultShape()
+	found, err := c.withRootfs(ctx, host.Template{}, owner, runner.Rootfs, nil, deadline)
 	if err != nil {
 		return nil, err
 	}
-	deadline := time.Now().Add(wait)
-	machine, size := c.host.Status(), defaultShape()
-	bench := &Bench{template: templateOf(image, size, 0), CPUs: machine.CPUs, Fit: max(1, machine.MemMiB/size.MemMiB)}
+	bench := &Bench{
+		Release: c.pin(found.Image), rootfs: cmp.Or(runner.Rootfs, api.DefaultRootfs), template: templateOf(found.Image, size, 0),
+		CPUs: machine.CPUs, Fit: max(1, machine.MemMiB/size.MemMiB),
+	}
 	bench.template.Preload = &protocol.Exec{Argv: runner.Argv, User: runner.User}
-	if err := c.host.Prepare(ctx, bench.template, wait); err != nil {
+	if err = c.host.Prepare(ctx, bench.template, time.Until(deadline)); err == nil {
+		bench.Slowdown, err = c.host.Slowdown(ctx, time.Until(deadline))
+	}
+	if err != nil {
+		bench.Release()
 		return nil, err
 	}
-	bench.Slowdown, err = c.host.Slowdown(ctx, time.Until(deadline))
-	return bench, err
+	return bench, nil
 }
 
 // Trial is one use of a runner, in a sandbox of its own.
@@ -76,7 +85,7 @@ type TrialResult struct {
 // RunTrial creates a sandbox, runs the trial in it, and destroys it.
 func (c *Control) RunTrial(ctx context.Context, owner string, bench *Bench, trial Trial) (result TrialResult, err error) {
 	sb := &store.Sandbox{Owner: owner, Kind: store.KindJudge, Egress: []string{api.EgressNone}, Labels: map[string]string{JudgeLabel: "true"}}
-	setSize(sb, defaultShape(), bench.template.Image, 0)
+	setSize(sb, defaultShape(), bench.rootfs, 0)
 	if sb, err = c.start(ctx, sb, bench.template, nil); err != nil {
 		return result, err
 	}

@@ -54,6 +54,8 @@ type Plan struct {
 	Base string
 	// Bare says that the target is that image as it is.
 	Bare bool
+	// Target is the stage's name as the Dockerfile has it, if one was asked for.
+	Target string
 
 	lines  []string
 	stages []*stage
@@ -275,6 +277,7 @@ func (r *reader) choose(target string) error {
 		if last = r.stageNamed(target); last == nil {
 			return api.Errorf(api.ReasonInvalid, "the Dockerfile has no stage named %.64q", target)
 		}
+		r.Target = last.name
 	}
 	last.needed = true
 	for _, s := range slices.Backward(r.stages) {

@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/snapshot"
@@ -40,9 +43,18 @@ var kernelArgs = strings.Join([]string{
 
 // buildBase opens a template's snapshot, first making whatever is missing.
 func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Progress) (_ *base, err error) {
+	defer h.holdImage(spec.Image)()
 	b, origin, err := h.gather(ctx, spec, progress)
 	if err != nil {
 		return nil, err
+	}
+	config, err := b.root.Config()
+	if err != nil {
+		return nil, err
+	}
+	// A disk is booted to get at its files, whatever has become of its programs.
+	if spec.Saved == "" && spec.Preload == nil {
+		b.start = cmp.Or(spec.Start, config.Start)
 	}
 	dir := h.path(snapshotsDir, basePrefix+digest(origin))
 	if b.snapshot, err = snapshot.Open(dir); err == nil {
@@ -55,24 +67,45 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	if err != nil {
 		return nil, err
 	}
+	release = sync.OnceFunc(release)
 	defer release()
 	purpose := "to take its snapshot"
 	if spec.Preload != nil {
 		purpose = "to take a snapshot with " + spec.Preload.Argv[0] + " waiting"
 	}
 	what := spec.Image
+	if image.IsUsers(what) {
+		what = "the image"
+	}
 	if spec.Saved != "" {
 		what, purpose = "a saved disk", "which is done once"
 	}
 	progress(fmt.Sprintf("booting %s with %d vCPU and %d MiB, %s", what, spec.VCPUs, spec.MemMiB, purpose))
-	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("no snapshot after %v", bootTimeout))
+	timeout := bootTimeout
+	if b.start != nil {
+		timeout += b.start.Timeout()
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no snapshot after %v", timeout))
 	defer cancel()
-	v, err := h.boot(ctx, spec, b)
+	v, err := h.boot(ctx, spec, b, nil)
 	if err != nil {
 		return nil, fmt.Errorf("boot %s: %w", what, err)
 	}
 	defer h.discard(v)
-	if err := prime(ctx, v, spec); err != nil {
+	if err = v.group.LimitCPU(100 * spec.VCPUs); err == nil {
+		err = prime(ctx, v, spec, config.Defaults)
+	}
+	if err == nil && b.start != nil {
+		release() // it may take long
+		progress("running the start command until it is ready")
+		_, err = v.agent.Call(ctx, protocol.Request{Op: protocol.OpStart, Start: b.start}, protocol.Streams{Budget: timeout})
+	}
+	if err == nil {
+		err = settle(ctx, v)
+	}
+	if fault, ok := errors.AsType[*protocol.Fault](err); ok && (b.start != nil || image.IsUsers(b.root.Name)) {
+		return nil, api.Errorf(api.ReasonInvalid, "%.*s", maxFaultBytes, fault.Message)
+	} else if err != nil {
 		return nil, fmt.Errorf("prepare %s: %w", what, v.explain(err))
 	}
 	v.saving.Lock()
@@ -95,7 +128,7 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 	if spec.Saved != "" {
 		_, b.root, err = h.openDisk(spec.Saved)
 	} else {
-		b.root, err = h.images.Root(ctx, spec.Image, progress)
+		b.root, err = h.root(ctx, spec.Image, progress)
 	}
 	if err != nil {
 		return nil, origin, err
@@ -109,7 +142,7 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 		Tools:  snapshot.Asset{Name: b.tools.Name, Digest: b.tools.Digest},
 		Image:  snapshot.Asset{Name: b.root.Name, Digest: b.root.Digest},
 		Kernel: b.tools.Kernel, KernelArgs: kernelArgs, Agent: h.agentDigest,
-		VCPUs: spec.VCPUs, MemMiB: spec.MemMiB, DiskMiB: spec.DiskMiB, Parent: spec.Saved,
+		VCPUs: spec.VCPUs, MemMiB: spec.MemMiB, DiskMiB: spec.DiskMiB, StartOf: spec.StartOf, Parent: spec.Saved,
 	}
 	if spec.Preload != nil {
 		origin.Preload = digest(spec.Preload)
@@ -120,12 +153,17 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 	return b, origin, nil
 }
 
-// boot starts a VM from nothing, and waits for its agent.
-func (h *Host) boot(ctx context.Context, spec Template, b *base) (*vm, error) {
+// boot starts a VM from nothing, and waits for its agent. equip, if set, may add to it first.
+func (h *Host) boot(ctx context.Context, spec Template, b *base, equip func(*vm, *vmm.Spec) error) (*vm, error) {
 	return h.launch(ctx, spec, b, true, func(v *vm, monitor vmm.Standby, machine vmm.Spec) (vmm.VM, error) {
 		source := vmm.BootSource{Kernel: b.tools.KernelPath(), Initramfs: filepath.Join(v.dir, "initramfs"), Args: kernelArgs}
 		if err := errors.Join(b.tools.WriteInitramfs(source.Initramfs, h.Agent), h.firstDisk(ctx, v.disk(), spec, b)); err != nil {
 			return nil, err
+		}
+		if equip != nil {
+			if err := equip(v, &machine); err != nil {
+				return nil, err
+			}
 		}
 		return monitor.Boot(ctx, machine, source)
 	})
@@ -150,7 +188,7 @@ func (h *Host) TimeColdBoot(ctx context.Context, spec Template) (time.Duration, 
 		return 0, err
 	}
 	began := time.Now()
-	v, err := h.boot(ctx, spec, b)
+	v, err := h.boot(ctx, spec, b, nil)
 	if err != nil {
 		return 0, err
 	}
@@ -164,8 +202,11 @@ func (h *Host) TimeColdBoot(ctx context.Context, spec Template) (time.Duration, 
 
 // prime brings a booted guest to the state that every copy starts in. Whatever
 // is read now is in the page cache, which the copies share.
-func prime(ctx context.Context, v *vm, spec Template) error {
+func prime(ctx context.Context, v *vm, spec Template, defaults protocol.Defaults) error {
 	if err := v.claim(ctx, protocol.Claim{Hostname: "mayfly"}); err != nil {
+		return err
+	}
+	if _, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpSetDefaults, Defaults: &defaults}, protocol.Streams{}); err != nil {
 		return err
 	}
 	if spec.Preload == nil { // the judge's guests have no route at all
@@ -190,6 +231,11 @@ func prime(ctx context.Context, v *vm, spec Template) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// settle comes last before a snapshot.
+func settle(ctx context.Context, v *vm) error {
 	if _, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpSettle}, protocol.Streams{}); err != nil {
 		return err
 	}

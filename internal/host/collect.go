@@ -11,6 +11,7 @@ import (
 
 	"github.com/mayfly-vm/mayfly/internal/crash"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/snapshot"
 )
 
@@ -100,7 +101,7 @@ func (h *Host) collectUnused(adopted []*vm) error {
 	}
 	assets, listErr := h.list(assetsDir)
 	for _, name := range assets {
-		if allKnown && !slices.Contains(needed, name) {
+		if allKnown && !slices.Contains(needed, name) && !image.IsUsers(name) { // those are for Trim
 			err = errors.Join(err, os.RemoveAll(h.path(assetsDir, name)))
 		}
 	}
@@ -112,7 +113,7 @@ func (h *Host) current(s *snapshot.Snapshot, assets []string) bool {
 	if s == nil || s.Check() != nil {
 		return false
 	}
-	sourced := slices.Contains(assets, s.Image.Name)
+	sourced := slices.Contains(assets, s.Image.Name) || image.IsUsers(s.Image.Name)
 	if s.Parent != "" {
 		sourced = h.hasSaved(s.Parent)
 	}

@@ -22,13 +22,15 @@ import (
 // holdings lists the host's directories.
 func (h *Host) holdings() (all []Holding, err error) {
 	var bases, saved, vms []Holding
-	assets, err := h.list(assetsDir)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range assets {
-		if !strings.HasPrefix(name, ".") {
-			all = append(all, Holding{Stored: api.Stored{Kind: api.StoredImage, Name: name, Dir: path.Join(assetsDir, name)}})
+	for _, place := range []api.Stored{{Kind: api.StoredImage, Dir: assetsDir}, {Kind: api.StoredLayers, Dir: layersDir}, {Kind: api.StoredUpload, Dir: uploadsDir}} {
+		names, err := h.list(place.Dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if !strings.HasPrefix(name, ".") {
+				all = append(all, Holding{Stored: api.Stored{Kind: place.Kind, Name: name, Dir: path.Join(place.Dir, name)}})
+			}
 		}
 	}
 	snapshots, err := h.list(snapshotsDir)
@@ -92,14 +94,18 @@ func (h *Host) Usage(context.Context) (all []Holding, free int64, reflinks bool,
 }
 
 // Size returns what a saved state takes once it is finished, or after wait.
-func (h *Host) Size(ctx context.Context, name string, wait time.Duration) (bytes int64, _ error) {
+func (h *Host) Size(ctx context.Context, name string, wait time.Duration) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	h.settled(ctx, name)
-	for _, found := range filesIn(h.path(snapshotsDir, name)) {
+	return bytesIn(h.path(snapshotsDir, name)), nil
+}
+
+func bytesIn(dir string) (bytes int64) {
+	for _, found := range filesIn(dir) {
 		bytes += found.bytes
 	}
-	return bytes, nil
+	return bytes
 }
 
 type foundFile struct {
@@ -127,7 +133,7 @@ func (h *Host) Verify(ctx context.Context) (checked []Holding, _ error) {
 		return nil, err
 	}
 	for _, one := range all {
-		if one.Kind == api.StoredRunning || one.Kind == api.StoredPool {
+		if one.Kind != api.StoredImage && one.Kind != api.StoredBase && one.Kind != api.StoredSnapshot {
 			continue
 		}
 		if err := h.verify(ctx, one); err != nil {

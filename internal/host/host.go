@@ -17,6 +17,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
@@ -35,6 +36,8 @@ const (
 	assetsDir    = "assets"
 	snapshotsDir = "snapshots"
 	vmsDir       = "vms"
+	uploadsDir   = "uploads"
+	layersDir    = "layers"
 )
 
 // Config sets up a Host.
@@ -47,8 +50,10 @@ type Config struct {
 	Monitors
 	// DiskRate limits each VM's writable disk.
 	DiskRate vmm.Rate
-	// Network is nil if sandboxes are to have none.
-	Network *network.Config
+	// Network fences the daemon's own pulls, even with NoNetwork.
+	Network   network.Config
+	NoNetwork bool
+	Building  Building
 	// Default is prepared at once, and always has PoolMin VMs ready.
 	Default Template
 	// PoolMax bounds all pools together. Zero turns pooling off.
@@ -66,6 +71,7 @@ type Host struct {
 	cgroups            *cgroup.Tree
 	memoryBytes        int64 // what the machine, or the daemon's cgroup, has
 	reflinks, rebooted bool
+	opened             time.Time
 	network            *network.Network // nil if there is none
 	noNetwork          string           // why that is
 
@@ -75,7 +81,7 @@ type Host struct {
 	deaths                 chan Death
 	wakePool, wakeStandbys chan struct{}
 	// Semaphores: more at once would only make each one slower.
-	boots, restores chan struct{}
+	boots, restores, pulls chan struct{}
 
 	slowdown calibration
 	suspects sync.Map // names of saved states that have been found damaged
@@ -86,6 +92,7 @@ type Host struct {
 	standbys  []*standby
 	sandboxes map[Ref]*vm           // nil while one is being started
 	finishing map[string]*finishing // by saved state
+	uses      map[string]*use       // of users' images, by name
 	promised  int64                 // disk space for the copies in progress
 	nextUID   int
 	version   string // the monitor's, once it is known
@@ -106,6 +113,7 @@ func Open(ctx context.Context, config Config) (_ *Host, err error) {
 		deaths:      make(chan Death), wakePool: make(chan struct{}, 1), wakeStandbys: make(chan struct{}, 1),
 		boots: make(chan struct{}, runtime.NumCPU()), restores: make(chan struct{}, 2*runtime.NumCPU()),
 		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[Ref]*vm{}, finishing: map[string]*finishing{},
+		pulls: make(chan struct{}, max(1, config.Building.Parallel)), uses: map[string]*use{}, opened: time.Now(),
 		nextUID: mathrand.IntN(uidCount),
 	}
 	id, err := h.claimDataDir()

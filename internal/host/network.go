@@ -23,9 +23,9 @@ const trafficFile = "traffic.json"
 // openNetwork lets a host that cannot have one run its sandboxes without.
 func (h *Host) openNetwork(id string) {
 	var err error
-	if h.Network == nil {
+	if h.NoNetwork {
 		h.noNetwork = "the server has --no-network"
-	} else if h.network, err = network.Open(id, *h.Network, h.Log); err != nil {
+	} else if h.network, err = network.Open(id, h.Network, h.Log); err != nil {
 		h.noNetwork = err.Error()
 		h.Log.Warn("sandboxes have no network", "error", err)
 	}
@@ -73,11 +73,15 @@ func (h *Host) Configure(ctx context.Context, ref Ref, policy Policy) error {
 	if err != nil || v.port == nil {
 		return err
 	}
-	if err := h.network.Configure(map[*network.Port]Policy{v.port: policy}); err != nil {
+	if err := h.configure(v, policy); err != nil {
 		return fmt.Errorf("put the network's rules in force: %w", err)
 	}
 	h.raiseOldNIC(ctx, v, policy)
 	return nil
+}
+
+func (h *Host) configure(v *vm, policy Policy) error {
+	return h.network.Configure(map[*network.Port]Policy{v.port: policy})
 }
 
 // Reconfigure is Configure for all the VMs that were adopted, which have no resolver or

@@ -70,6 +70,17 @@ func (h *Host) takePooled(t *template) *vm {
 	return nil
 }
 
+// Expect has a VM of a prepared template warmed, for a create that is likely to come.
+func (h *Host) Expect(_ context.Context, spec Template) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if t := h.templates[digest(spec)]; t != nil {
+		t.demand, t.lastUse = min(max(t.demand, 1), h.PoolMax), time.Now()
+	}
+	h.pokePool()
+	return nil
+}
+
 // takeSpare removes a VM from the pool that was used longest ago, among those
 // that spare accepts. The caller holds h.mu, and must discard the VM.
 func (h *Host) takeSpare(spare func(*template) bool) *vm {
@@ -165,7 +176,7 @@ func (h *Host) fill(t *template, b *base) {
 // or to stay idle, so it is timed, and then stopped until it is claimed.
 func (h *Host) warmed(t *template, b *base) (*vm, error) {
 	ctx := h.ctx
-	if t.Saved != "" {
+	if b.theirs(t) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, userWarmTimeout)
 		defer cancel()
@@ -177,10 +188,11 @@ func (h *Host) warmed(t *template, b *base) (*vm, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = warm(ctx, v); err == nil && t.Saved != "" {
-		v.parked, err = true, v.Stop(ctx)
-	} else if err == nil {
+	if err = warm(ctx, v); err == nil && t.Saved == "" && b.start == nil { // it would thaw them
 		err = warmPause(ctx, v)
+	}
+	if err == nil && b.theirs(t) {
+		v.parked, err = true, v.Stop(ctx)
 	}
 	if err != nil {
 		h.discard(v)

@@ -27,8 +27,8 @@ const adoptTimeout = 30 * time.Second
 // of it leaves the original's VMs alone.
 func (h *Host) claimDataDir() (string, error) {
 	previous, err := os.ReadFile(h.path(idFile))
-	for _, dir := range []string{assetsDir, vmsDir, snapshotsDir} {
-		// Whatever is unknown in the first two gets deleted.
+	for _, dir := range []string{assetsDir, vmsDir, uploadsDir, layersDir, snapshotsDir} {
+		// Whatever is unknown in any but the last gets deleted.
 		if names, _ := h.list(dir); err != nil && len(names) > 0 && dir != snapshotsDir {
 			return "", fmt.Errorf("%s is not Mayfly's; choose an empty --data-dir", h.path(dir))
 		}
@@ -105,6 +105,9 @@ func (h *Host) adopt(ctx context.Context, v *vm) bool {
 		if err := h.completeRecord(v); err != nil {
 			h.Log.Warn("a sandbox cannot be paused or forked", "sandbox", v.Sandbox.ID, "error", err)
 		}
+	}
+	if v.Origin != nil {
+		v.image = v.Origin.Image.Name
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

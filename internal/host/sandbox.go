@@ -15,7 +15,6 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/crash"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
-	"github.com/mayfly-vm/mayfly/internal/network"
 )
 
 // maxFaultBytes bounds an error message that comes from a guest.
@@ -38,6 +37,7 @@ func (h *Host) start(ctx context.Context, ref Ref, spec Spec) (err error) {
 	if err != nil {
 		return err
 	}
+	defer h.holdImage(b.root.Name)()
 	if err := h.reserve(ref); err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (h *Host) start(ctx context.Context, ref Ref, spec Spec) (err error) {
 		}
 	}()
 	for v := h.takePooled(t); v != nil; v = h.takePooled(t) {
-		err := h.assign(ctx, v, ref, spec)
+		err := h.assign(ctx, v, b, ref, spec)
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func (h *Host) start(ctx context.Context, ref Ref, spec Spec) (err error) {
 		}
 		return api.Errorf(api.ReasonPreparing, "making a damaged base snapshot again")
 	}
-	return hostError(h.assign(ctx, v, ref, spec))
+	return hostError(h.assign(ctx, v, b, ref, spec))
 }
 
 // hostError gives a full host disk its own reason.
@@ -81,7 +81,7 @@ func hostError(err error) error {
 }
 
 // assign makes v the sandbox's VM, or discards it.
-func (h *Host) assign(ctx context.Context, v *vm, ref Ref, spec Spec) (err error) {
+func (h *Host) assign(ctx context.Context, v *vm, b *base, ref Ref, spec Spec) (err error) {
 	defer func() {
 		if err != nil {
 			h.discard(v)
@@ -92,7 +92,7 @@ func (h *Host) assign(ctx context.Context, v *vm, ref Ref, spec Spec) (err error
 	}
 	if v.port != nil { // before any of its user's code runs
 		v.port.Continue(spec.Traffic)
-		if err := h.network.Configure(map[*network.Port]Policy{v.port: spec.Policy}); err != nil {
+		if err := h.configure(v, spec.Policy); err != nil {
 			return err
 		}
 	}
@@ -102,7 +102,7 @@ func (h *Host) assign(ctx context.Context, v *vm, ref Ref, spec Spec) (err error
 			return err
 		}
 	}
-	if err := v.claim(ctx, protocol.Claim{Hostname: spec.Hostname, Env: spec.Env, Wake: spec.Template.resumes(), Same: spec.Same}); err != nil {
+	if err := v.claim(ctx, protocol.Claim{Hostname: spec.Hostname, Env: spec.Env, Wake: spec.Template.resumes() || b.start != nil, Same: spec.Same}); err != nil {
 		return fmt.Errorf("claim a VM: %w", v.explain(err))
 	}
 	if spec.GrowToMiB > 0 {

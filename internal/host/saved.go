@@ -132,6 +132,7 @@ func (h *Host) openDisk(name string) (*snapshot.Snapshot, image.Root, error) {
 	}
 	var root image.Root
 	if err == nil {
+		h.holdImage(s.Image.Name)()
 		root.Asset, err = h.pinned(s.Image)
 	}
 	switch {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/dockerfile"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 	"github.com/mayfly-vm/mayfly/internal/network"
 )
@@ -34,6 +35,7 @@ func NewSaveName() string { return savePrefix + randomName() }
 // Template is what a base snapshot is made of. Sandboxes with equal templates
 // are restored from the same snapshot, and share a pool.
 type Template struct {
+	// Image is a built-in one's name, or what Pull or Build returned.
 	Image   string
 	VCPUs   int
 	MemMiB  int
@@ -41,6 +43,10 @@ type Template struct {
 	// Preload, if set, is started before the snapshot and left waiting for an
 	// exec with Held set. Such templates are not pooled.
 	Preload *protocol.Exec
+	// Start, if set, replaces the image's start command. The snapshot is then kept for as
+	// long as Trim is told of StartOf, a template's id.
+	Start   *api.Start
+	StartOf string
 
 	// Saved, if set, names a saved state to restore in place of an image. With
 	// Cold, the base snapshot is made by booting its disk.
@@ -68,6 +74,45 @@ type Spec struct {
 	// Policy and Traffic, which is that of its earlier VMs, are not for a template with a Preload.
 	Policy  Policy
 	Traffic Traffic
+}
+
+// PullSpec names an image to fetch: by its reference, or as an upload.
+type PullSpec struct {
+	Owner, Reference, Archive string
+	Auth                      []api.RegistryAuth
+}
+
+// BuildSpec describes a Dockerfile's build.
+type BuildSpec struct {
+	Owner, Dockerfile string
+	dockerfile.Options
+	NoCache bool
+	// Images has a Template.Image for each name that the Dockerfile needs.
+	Images map[string]string
+	// Context is an upload, if there is one.
+	Context string
+	Policy  Policy
+}
+
+// Image describes a root image.
+type Image struct {
+	// Name is for Template.Image.
+	Name string
+	// Digest, which only Pull sets, is Docker's id for it.
+	Digest string
+	Bytes  int64
+	// Triggers says that it has ONBUILD steps.
+	Triggers bool
+}
+
+// Wanted is what control has records of. Trim deletes the rest.
+type Wanted struct {
+	// Images is true for one that must be kept, and false for one that may be evicted.
+	Images map[string]bool
+	// Templates has every Template.StartOf, and Uploads those that must not expire.
+	Templates, Uploads map[string]bool
+	// AsOf is when the records were read. An image that has been used since is spared.
+	AsOf time.Time
 }
 
 // Death reports a sandbox's VM that ended without being asked to.

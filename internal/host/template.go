@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,12 +20,15 @@ import (
 // retryBuildAfter is how long a failed build's error is repeated before another try.
 const retryBuildAfter = 5 * time.Second
 
+// FirstUse comes before the step in the error of a Prepare that has not finished.
+const FirstUse = "first use: "
+
 // template is a Template's state on this host. Host.mu guards it.
 type template struct {
 	Template
 	build *build
 	pool
-	dropped bool // with its saved state
+	dropped bool // with its saved state or its image
 }
 
 // pooled reports whether VMs may be restored before they are asked for. Those of
@@ -55,6 +59,13 @@ type base struct {
 	root     image.Root
 	driver   vmm.Driver
 	install  vmm.Install
+	// start is the command that the snapshot holds, frozen, if there is one.
+	start *api.Start
+}
+
+// theirs reports whether a user's code may run in the template's VMs before they are claimed.
+func (b *base) theirs(t *template) bool {
+	return t.Saved != "" || b.start != nil || image.IsUsers(b.root.Name)
 }
 
 func digest(v any) string {
@@ -110,7 +121,7 @@ func (h *Host) startBuild(spec Template) *build {
 	started := h.background(func() {
 		defer cancel()
 		b.base, b.err = h.buildBase(ctx, spec, progress)
-		if b.err = hostError(b.err); b.err != nil && ctx.Err() == nil {
+		if b.err = hostError(b.err); b.err != nil && ctx.Err() == nil && api.ReasonOf(b.err) != api.ReasonInvalid {
 			h.Log.Error("cannot prepare an image", "image", spec.Image, "error", b.err)
 		}
 		b.ended = time.Now()
@@ -143,6 +154,7 @@ func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) 
 			return nil, nil, err
 		}
 	}
+	defer h.holdImage(spec.Image)()
 	h.mu.Lock()
 	t := h.template(spec)
 	b := t.build
@@ -157,11 +169,14 @@ func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) 
 		case <-timer.C:
 			h.mu.Lock()
 			defer h.mu.Unlock()
-			return nil, nil, api.Errorf(api.ReasonPreparing, "first use: %s", b.step)
+			return nil, nil, api.Errorf(api.ReasonPreparing, "%s%s", FirstUse, b.step)
 		}
 	}
 	if b.err != nil && spec.Saved != "" && !h.hasSaved(spec.Saved) {
 		return nil, nil, errDeleted
+	}
+	if errors.Is(b.err, context.Canceled) && h.ctx.Err() == nil {
+		return nil, nil, errImageGone
 	}
 	if b.err != nil && api.ReasonOf(b.err) == "" {
 		// The operator's to fix, so it is worded for them and passed on whole.
@@ -189,15 +204,20 @@ func (h *Host) preparedSaved(ctx context.Context, spec Template, wait time.Durat
 	return t, b, nil
 }
 
-// dropTemplates forgets the templates of a saved state, and ends their builds and pools.
+// dropTemplates forgets the templates of a saved state.
 func (h *Host) dropTemplates(saved string) {
+	h.dropWhere(func(t Template) bool { return t.Saved == saved })
+}
+
+// dropWhere forgets some templates, and ends their builds and pools.
+func (h *Host) dropWhere(unwanted func(Template) bool) {
 	var (
 		builds []*build
 		idle   []*vm
 	)
 	h.mu.Lock()
 	for key, t := range h.templates {
-		if t.Saved == saved {
+		if unwanted(t.Template) {
 			delete(h.templates, key)
 			t.dropped, builds, idle = true, append(builds, t.build), append(idle, t.idle...)
 			for len(t.idle) > 0 {

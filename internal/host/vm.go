@@ -53,6 +53,8 @@ type vm struct {
 	slot   // guarded by Host.mu until the monitor runs
 	agent  *protocol.Client
 	port   *network.Port // nil for the judge's, and on a host with no network
+	image  string        // the asset that is its root; set before its admission
+	wired  bool          // it is to have a port
 	parked bool          // it was stopped for its time in a pool
 
 	// Guarded by Host.mu.
@@ -109,7 +111,7 @@ func (h *Host) allocateUID() int {
 // agent. An urgent VM may take the place of pooled ones.
 func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, start func(*vm, vmm.Standby, vmm.Spec) (vmm.VM, error)) (_ *vm, err error) {
 	v := h.newVM(randomName())
-	v.MemMiB = spec.MemMiB
+	v.MemMiB, v.image = spec.MemMiB, b.root.Name
 	if err := h.admit(v, urgent); err != nil {
 		return nil, err
 	}
@@ -151,7 +153,7 @@ func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, 
 	plugged := make(chan error, 1)
 	go func() { // while the guest wakes
 		defer close(plugged)
-		if v.Origin != nil && spec.Preload == nil {
+		if v.wired {
 			plugged <- h.plug(v, (*network.Network).Connect)
 		}
 	}()
@@ -184,7 +186,7 @@ func (h *Host) restore(ctx context.Context, t *template, b *base, urgent bool) (
 	ctx, cancel := context.WithTimeoutCause(ctx, restoreTimeout, fmt.Errorf("no answer in %v", restoreTimeout))
 	defer cancel()
 	return h.launch(ctx, t.Template, b, urgent, func(v *vm, monitor vmm.Standby, machine vmm.Spec) (vmm.VM, error) {
-		v.Snapshot, v.Origin = b.snapshot.Name(), &b.snapshot.Origin
+		v.Snapshot, v.Origin, v.wired = b.snapshot.Name(), &b.snapshot.Origin, t.Preload == nil
 		if err := b.snapshot.Check(); err != nil {
 			return nil, err
 		}

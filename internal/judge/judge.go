@@ -74,7 +74,7 @@ func (j *Judge) Accept(ctx context.Context, owner string, request api.JudgeReque
 		mode = "disable-os-calls"
 	}
 	runner := control.Runner{Rootfs: request.Rootfs, Argv: []string{"python3", "-c", runnerScript, mode}, User: "65534:65534"}
-	bench, err := j.control.PrepareBench(ctx, runner, wait)
+	bench, err := j.control.PrepareBench(ctx, owner, runner, wait)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +82,7 @@ func (j *Judge) Accept(ctx context.Context, owner string, request api.JudgeReque
 	// not affect verdicts: waiting for a core is never counted.
 	slots := min((3*bench.CPUs+1)/2, bench.Fit)
 	if err := j.enqueue(request.Programs, slots); err != nil {
+		bench.Release()
 		return nil, err
 	}
 	return &Batch{judge: j, owner: owner, request: request, bench: bench, JudgeStart: api.JudgeStart{
@@ -121,6 +122,7 @@ func (b *Batch) Run(ctx context.Context, report func(api.Verdict)) {
 		next    atomic.Int64
 		workers sync.WaitGroup
 	)
+	defer b.bench.Release()
 	programs := b.request.Programs
 	for range min(b.Jobs, len(programs)) {
 		workers.Go(func() {

@@ -96,13 +96,6 @@ func (o *networkOptions) check(dataDir string) error {
 	return rules.CheckRanges(o.config.Sandboxes, o.config.Opened)
 }
 
-func (o *networkOptions) forHost() *network.Config {
-	if o.off {
-		return nil
-	}
-	return &o.config
-}
-
 func (o *networkOptions) forControl(urlOf func(id string) string) control.Networking {
 	return control.Networking{Presets: o.presets, DefaultEgress: o.defaultEgress, Quota: o.quota, URLOf: urlOf}
 }

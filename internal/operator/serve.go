@@ -50,6 +50,7 @@ type serveOptions struct {
 	idleExit            time.Duration
 	network             networkOptions
 	ingress             ingressOptions
+	building            buildOptions
 }
 
 func serveCommand() *cobra.Command {
@@ -77,9 +78,10 @@ directory. Sandboxes keep running when it stops, and the next start adopts them.
 	flags.IntVar(&o.capacity.HeadroomMiB, "memory-headroom-mib", defaultCapacity.HeadroomMiB, "memory to keep from the VMs")
 	flags.Float64Var(&o.capacity.Overcommit, "overcommit", defaultCapacity.Overcommit, "how many times the host's memory the shapes may add up to")
 	flags.IntVar(&o.capacity.MinFreeDiskMiB, "min-free-disk-mib", defaultCapacity.MinFreeDiskMiB, "refuse new sandboxes below this much free disk")
-	flags.DurationVar(&o.idleExit, "idle-exit", 0, "exit after this long with no request and no sandbox (default: never)")
+	flags.DurationVar(&o.idleExit, "idle-exit", 0, "exit after this long with no request, sandbox or build (default: never)")
 	o.network.addFlags(cmd)
 	o.ingress.addFlags(cmd)
+	o.building.addFlags(cmd)
 	return cmd
 }
 
@@ -99,7 +101,7 @@ func (o *serveOptions) check() error {
 	if err := o.resolve(); err != nil {
 		return err
 	}
-	return cmp.Or(o.network.check(o.data), o.ingress.check(), preflight(o.places))
+	return cmp.Or(o.network.check(o.data), o.ingress.check(), o.building.check(), preflight(o.places))
 }
 
 func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) {
@@ -143,7 +145,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 		return err
 	}
 	defer func() { err = errors.Join(err, machine.Close()) }()
-	sandboxes, err := control.Start(ctx, db, machine, secrets, o.network.forControl(o.ingress.site.Template), log)
+	sandboxes, err := control.Start(ctx, db, machine, secrets, o.network.forControl(o.ingress.site.Template), o.building.Parallel, log)
 	if err != nil {
 		return err
 	}
@@ -153,7 +155,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	if o.idleExit > 0 {
 		ctx, handler = untilIdle(ctx, handler, o.idleExit, func() bool {
 			wakeable, _ := db.HasIngress(context.Background())
-			return wakeable || machine.Status().Sandboxes > 0
+			return wakeable || sandboxes.Building() || machine.Status().Sandboxes > 0
 		})
 	}
 	log.Info("serving sandboxes' URLs", "template", o.ingress.site.Template("ID"), "address", listeners.ingress.Addr().String())
@@ -173,7 +175,8 @@ func (o *serveOptions) openHost(ctx context.Context, monitors host.Monitors, log
 	}
 	return host.Open(ctx, host.Config{
 		DataDir: o.data, CacheDir: o.cache, Agent: agent, Monitors: monitors, DiskRate: vmm.Rate{Bytes: o.diskMiBps << 20, Operations: o.diskIOPS},
-		Network: o.network.forHost(), Default: control.DefaultTemplate(), PoolMin: o.poolMin, PoolMax: o.poolMax, Capacity: o.capacity, Log: log,
+		Network: o.network.config, NoNetwork: o.network.off, Building: o.building.Building,
+		Default: control.DefaultTemplate(), PoolMin: o.poolMin, PoolMax: o.poolMax, Capacity: o.capacity, Log: log,
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 // AtPath names a file in a sandbox.
 type AtPath struct {
 	InSandbox
-	Path       string `query:"path" required:"true" doc:"An absolute path"`
+	Path       string `query:"path" required:"true" doc:"An absolute path; with permissive, it may be relative to the image's WORKDIR"`
 	Permissive bool   `query:"permissive" doc:"Follow symbolic links, clean the path, and allow ?, # and control characters in it"`
 }
 
@@ -26,7 +26,7 @@ func (p AtPath) file(owner string) control.File {
 // ForUser names a file to create.
 type ForUser struct {
 	AtPath
-	User string `query:"user" doc:"Who owns what is created: a name or uid, optionally with :group; root if absent"`
+	User string `query:"user" doc:"Who owns what is created: a name or uid, optionally with :group; the image's USER, or root, if absent"`
 }
 
 func (p ForUser) file(owner string) control.File {

@@ -55,6 +55,8 @@ func New(c *control.Control, j *judge.Judge, log *slog.Logger) http.Handler {
 	s.fileRoutes()
 	s.egressRoutes()
 	s.networkRoutes()
+	s.templateRoutes()
+	s.imageRoutes()
 	s.judgeRoutes()
 	return s
 }

@@ -52,6 +52,8 @@ type Origin struct {
 	DiskMiB    int    `json:"disk_mib"`
 	// Preload is a digest of the command left waiting in it, if any.
 	Preload string `json:"preload,omitempty"`
+	// StartOf is the template whose start command was run in it, if any.
+	StartOf string `json:"start_of,omitempty"`
 	// Parent names the snapshot that the VM was restored from, or whose disk it was
 	// booted from. Nothing of it is needed.
 	Parent string `json:"parent,omitempty"`

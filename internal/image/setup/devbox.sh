@@ -3,8 +3,11 @@
 # host's names and certificates, and none of its own code runs here.
 cp /etc/hosts "$1/etc/hosts"
 cp "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$1/tmp/host.pem"
-inside() { chroot "$root" env HOME=/tmp TMPDIR=/tmp PIP_CERT=/tmp/host.pem NODE_EXTRA_CA_CERTS=/tmp/host.pem "$@"; }
-root=$1
+root=$1 pem=/tmp/host.pem
+inside() {
+	chroot "$root" env -u PIP_FIND_LINKS HOME=/tmp TMPDIR=/tmp \
+		PIP_CERT=$pem REQUESTS_CA_BUNDLE=$pem CURL_CA_BUNDLE=$pem SSL_CERT_FILE=$pem NODE_EXTRA_CA_CERTS=$pem "$@"
+}
 inside pip install --quiet --no-cache-dir --only-binary :all: numpy pandas matplotlib
 # npm 12 needs a later Node than Debian's. The baseline Bun runs on CPUs without AVX2.
 inside /usr/bin/npm install --global --prefix /usr/local --ignore-scripts --no-audit --no-fund npm@11 @oven/bun-linux-x64-baseline

@@ -1,0 +1,135 @@
+//go:build linux
+
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/store"
+)
+
+// builds is the queue of templates whose records say pending or building.
+type builds struct {
+	mu sync.Mutex
+	// free is how many more may run.
+	free    int
+	waiting []*store.Template
+	running map[string]*job
+}
+
+type job struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// resumeBuilds takes up those that the last server left, oldest first.
+func (c *Control) resumeBuilds(ctx context.Context) error {
+	all, err := c.store.Templates(ctx, "")
+	for _, t := range slices.Backward(all) {
+		if !t.Status.Ended() {
+			c.enqueue(t)
+		}
+	}
+	return err
+}
+
+// Building reports whether any image is being built or pulled.
+func (c *Control) Building() bool {
+	c.builds.mu.Lock()
+	defer c.builds.mu.Unlock()
+	c.pulls.mu.Lock()
+	defer c.pulls.mu.Unlock()
+	return len(c.builds.running)+len(c.pulls.all) > 0
+}
+
+// enqueue takes t over.
+func (c *Control) enqueue(t *store.Template) {
+	c.builds.mu.Lock()
+	defer c.builds.mu.Unlock()
+	c.builds.waiting = append(c.builds.waiting, t)
+	c.dispatch()
+}
+
+// dispatch starts what there is room for. The caller holds c.builds.mu.
+func (c *Control) dispatch() {
+	for q := &c.builds; q.free > 0 && len(q.waiting) > 0 && c.ctx.Err() == nil; q.free-- {
+		t := q.waiting[0]
+		ctx, cancel := context.WithCancel(c.ctx)
+		j := &job{cancel, make(chan struct{})}
+		q.waiting, q.running[t.ID] = q.waiting[1:], j
+		c.workers.Go(func() {
+			replaced := c.attempt(ctx, t)
+			cancel()
+			q.mu.Lock()
+			delete(q.running, t.ID)
+			q.free++
+			c.dispatch()
+			q.mu.Unlock()
+			close(j.done)
+			c.cancelBuilds(replaced)
+		})
+	}
+}
+
+// cancelBuilds ends those of templates that have been deleted, and frees what they held.
+func (c *Control) cancelBuilds(deleted []*store.Template) {
+	defer c.pokeCache()
+	for _, t := range deleted {
+		c.builds.mu.Lock()
+		c.builds.waiting = slices.DeleteFunc(c.builds.waiting, func(other *store.Template) bool { return other.ID == t.ID })
+		j := c.builds.running[t.ID]
+		c.builds.mu.Unlock()
+		if j != nil {
+			j.cancel()
+			<-j.done
+		}
+		c.dropUpload(t.Owner, t.Context)
+	}
+}
+
+// attempt builds t and records the result, unless ctx ends first: then it has been deleted, or
+// is left for the next server. It returns the templates that t has replaced.
+func (c *Control) attempt(ctx context.Context, t *store.Template) (replaced []*store.Template) {
+	err := fmt.Errorf("the server stopped during each of %d attempts to build it", api.MaxBuildAttempts)
+	exhausted := t.Attempts >= api.MaxBuildAttempts
+	if !exhausted {
+		t.Status, t.Attempts = api.TemplateBuilding, t.Attempts+1
+		_, err = c.store.SaveBuild(ctx, t)
+	}
+	b := &build{Control: c, t: t, log: c.openLog(t)}
+	defer b.unpin()
+	if err == nil {
+		err = b.run(ctx)
+	}
+	if ctx.Err() != nil {
+		b.log.close()
+		return nil
+	}
+	if err == nil {
+		t.Status, t.BuiltAt = api.TemplateReady, time.Now()
+		b.log.info("template " + t.Name + " is ready")
+	} else {
+		t.Status, t.Image, t.SizeBytes, t.Error = api.TemplateFailed, "", 0, strings.ToValidUTF8(strings.ReplaceAll(err.Error(), "\x00", ""), "?")
+		if step, ok := errors.AsType[*host.StepError](err); ok {
+			t.FailedLine = step.Line
+		}
+		b.log.failure(t.Error)
+	}
+	b.log.close()
+	// As on a full disk. The record would otherwise say building for ever.
+	for replaced, err = c.store.SaveBuild(ctx, t); err != nil && !errors.Is(err, store.ErrNotFound); replaced, err = c.store.SaveBuild(ctx, t) {
+		if c.log.Error("cannot record the end of a build yet", "template", t.ID, "error", err); delay(ctx, trimEvery) != nil {
+			return nil
+		}
+	}
+	c.dropUpload(t.Owner, t.Context)
+	return replaced
+}

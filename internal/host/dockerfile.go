@@ -1,0 +1,191 @@
+//go:build linux
+
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/internal/dockerfile"
+	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/image"
+	"github.com/mayfly-vm/mayfly/internal/image/builder"
+	"github.com/mayfly-vm/mayfly/internal/vmm"
+)
+
+// StepError is how Build fails if the Dockerfile does.
+type StepError = builder.StepError
+
+// Build makes a root image of a Dockerfile.
+func (h *Host) Build(ctx context.Context, spec BuildSpec, log func(string)) (Image, error) {
+	plan, err := dockerfile.Parse(spec.Dockerfile, spec.Options)
+	if err != nil {
+		return Image{}, err
+	}
+	job := builder.Job{Plan: plan, Options: spec.Options, NoCache: spec.NoCache, Bases: map[string]builder.Base{}}
+	var (
+		files  []string
+		placed = map[string]builder.Base{}
+		offset int64
+	)
+	for _, use := range plan.Images {
+		name := spec.Images[use.Image]
+		if _, ok := placed[name]; !ok {
+			defer h.holdImage(name)()
+			base, path, err := h.openBase(ctx, name, log)
+			if err != nil {
+				return Image{}, err
+			}
+			base.Offset, offset = offset, offset+base.Bytes
+			placed[name], files = base, append(files, path)
+		}
+		job.Bases[use.Image] = placed[name]
+	}
+	built, err := h.runJob(ctx, spec, job, files, log)
+	if errors.Is(err, builder.ErrCache) && os.Remove(h.layersPath(spec.Owner)) == nil {
+		log("the layer cache cannot be used, so it starts afresh")
+		built, err = h.runJob(ctx, spec, job, files, log)
+	}
+	return built, err
+}
+
+func (h *Host) openBase(ctx context.Context, name string, log func(string)) (base builder.Base, path string, _ error) {
+	root, err := h.root(ctx, name, log)
+	if err != nil {
+		return base, "", err
+	}
+	config, err := root.Config()
+	info, statErr := os.Stat(root.Path())
+	if err := cmp.Or(err, statErr); err != nil {
+		return base, "", err
+	}
+	return builder.Base{Digest: root.Digest, Config: config.Text, Bytes: info.Size()}, root.Path(), nil
+}
+
+func (h *Host) runJob(ctx context.Context, spec BuildSpec, job builder.Job, bases []string, log func(string)) (Image, error) {
+	if spec.Context != "" {
+		file, err := h.openUpload(spec.Owner, spec.Context)
+		if err != nil {
+			return Image{}, err
+		}
+		defer file.Close()
+		job.Context = file
+	}
+	w, err := h.openWorkshop(ctx, &spec.Policy, log, func(v *vm, tools *image.Tools) ([]vmm.Drive, error) {
+		drives := []vmm.Drive{{Path: v.path(layersFile), Rate: h.DiskRate}}
+		if err := h.copyLayers(ctx, v.path(layersFile), spec.Owner, tools); err != nil || len(bases) == 0 {
+			return drives, err
+		}
+		return append(drives, vmm.Drive{Path: v.path(basesFile), ReadOnly: true}), h.concatenate(v.path(basesFile), bases)
+	})
+	if err != nil {
+		return Image{}, err
+	}
+	defer w.close()
+	built, err := w.Build(ctx, job)
+	if step, failed := errors.AsType[*StepError](err); failed {
+		if !step.DiskFull { // so that the next try begins at that step
+			w.keepLayers(ctx, spec.Owner)
+		}
+		return Image{}, fmt.Errorf("%w%s", err, denials(w.vm.traffic()))
+	}
+	if err == nil {
+		_, err = image.ParseConfig(built.Config)
+	}
+	name, size := image.BuiltPrefix+digest([]string{spec.Owner, built.ID}), int64(0)
+	defer h.holdImage(name)()
+	if err == nil && !h.hasImage(name) {
+		size, err = w.Export(ctx)
+	}
+	if err != nil {
+		return Image{}, w.explain(ctx, err)
+	}
+	if w.keepLayers(ctx, spec.Owner); size > 0 {
+		if err := w.keep(ctx, name, size, built.Config); err != nil {
+			return Image{}, err
+		}
+	}
+	return h.Image(ctx, name, log)
+}
+
+// denials is a line that names some of what the egress rules stopped, if they stopped anything.
+func denials(traffic Traffic) string {
+	const most = 5
+	var names []string
+	for _, contact := range traffic.Log {
+		if !contact.Allowed && len(names) < most && !slices.Contains(names, contact.Host) {
+			names = append(names, contact.Host)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "\nthe build's egress rules denied " + strings.Join(names, ", ")
+}
+
+// concatenate makes one drive of several images, since a monitor has few to give.
+func (h *Host) concatenate(path string, files []string) error {
+	if len(files) == 1 {
+		return os.Link(files[0], path)
+	}
+	out, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	for _, name := range files {
+		done, err := h.takeRoom(name, 0)
+		if err != nil {
+			return err
+		}
+		in, err := os.Open(name)
+		if err == nil {
+			_, err = io.Copy(out, in) // a reflink, where there are those
+			_ = in.Close()
+		}
+		if done(); err != nil {
+			return err
+		}
+	}
+	return out.Chmod(0o644)
+}
+
+// An account's layer cache is a disk with buildah's storage on it. Each build has a copy, and the
+// last to end is kept, so one that is cut short leaves the cache as it was.
+
+func (h *Host) layersPath(owner string) string { return h.path(layersDir, digest(owner)) }
+
+func (h *Host) copyLayers(ctx context.Context, path, owner string, tools *image.Tools) error {
+	cache := h.layersPath(owner)
+	if info, err := os.Stat(cache); err == nil && info.Size() == int64(h.Building.DiskMiB)<<20 {
+		if err := h.cloneDisk(path, cache); !errors.Is(err, os.ErrNotExist) { // it may just have been evicted
+			return err
+		}
+	}
+	return tools.MakeDisk(ctx, path, h.Building.DiskMiB)
+}
+
+// keepLayers ends the VM. A build is none the worse if it fails.
+func (w *workshop) keepLayers(ctx context.Context, owner string) {
+	path, cache := w.vm.path(layersFile), w.host.layersPath(owner)
+	err := w.Release(ctx)
+	w.vm.Kill()
+	if err == nil && fsutil.Allocated(path) > w.DiskBytes/2 {
+		w.Log("the layer cache takes over half of the builder's disk, so it starts afresh")
+		err = os.RemoveAll(cache)
+	} else if err == nil {
+		if err = cmp.Or(os.Chown(path, os.Geteuid(), os.Getegid()), os.Chtimes(path, time.Time{}, time.Now()), fsutil.Sync(path)); err == nil {
+			err = os.Rename(path, cache)
+		}
+	}
+	if err != nil && ctx.Err() == nil {
+		w.Log("this build's layers are not cached: " + err.Error())
+	}
+}

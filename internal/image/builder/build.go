@@ -1,0 +1,138 @@
+package builder
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/dockerfile"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+)
+
+// Job is a Dockerfile to build.
+type Job struct {
+	Plan *dockerfile.Plan
+	dockerfile.Options
+	NoCache bool
+	// Bases has each of the plan's images, by name.
+	Bases map[string]Base
+	// Context is a tar archive, or nil.
+	Context io.Reader
+}
+
+// Built is what the VM says that it has built.
+type Built struct {
+	ID     string
+	Config json.RawMessage
+}
+
+// StepError is a Dockerfile's own failure.
+type StepError struct {
+	dockerfile.Step
+	// DiskFull says that this seems to be why.
+	DiskFull bool
+	output   string
+}
+
+func (e *StepError) Error() string {
+	if e.Line == 0 {
+		return "the build failed:\n" + e.output
+	}
+	return fmt.Sprintf("line %d of the Dockerfile failed: %s\n%s", e.Line, e.Text, e.output)
+}
+
+// ErrCache wraps a failure that a damaged layer cache would explain.
+var ErrCache = errors.New("the layer cache cannot be used")
+
+func (b *Builder) upload(ctx context.Context, path string, content io.Reader) error {
+	_, err := b.Call(ctx, protocol.Request{Op: protocol.OpUpload, File: &protocol.File{Path: path}}, protocol.Streams{In: content, Budget: api.MaxBuildTimeout})
+	if fault, ok := errors.AsType[*protocol.Fault](err); ok {
+		return api.Errorf(api.ReasonInvalid, "the builder cannot take %s: %v", path[1:], &exitError{said: fmt.Sprintf("%.500s", fault.Message)})
+	}
+	return err
+}
+
+// prepare returns the names that the job's images have in the VM.
+func (b *Builder) prepare(ctx context.Context, job Job) (local map[string]string, _ error) {
+	if job.Context != nil {
+		if err := b.upload(ctx, "/context.tar", job.Context); err != nil {
+			return nil, err
+		}
+		if _, err := b.ask(ctx, "unpack the context", nil, "context"); err != nil {
+			return nil, err
+		}
+	}
+	const sector = 512
+	var distinct []Base
+	local, args := map[string]string{}, []string{"storage"}
+	for name, base := range job.Bases {
+		if local[name] = base.name(); !slices.ContainsFunc(distinct, func(other Base) bool { return other.Digest == base.Digest }) {
+			distinct = append(distinct, base)
+			args = append(args, base.dir(), strconv.FormatInt(base.Offset/sector, 10), strconv.FormatInt(base.Bytes/sector, 10))
+		}
+	}
+	store, err := storeOf(distinct)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := b.ask(ctx, "mount it, or an image", bytes.NewReader(store), args...); api.ReasonOf(err) == api.ReasonInvalid {
+		return nil, fmt.Errorf("%w: %w", ErrCache, err)
+	} else if err != nil {
+		return nil, err
+	}
+	return local, b.upload(ctx, "/Dockerfile", strings.NewReader(job.Plan.Rewrite(local)))
+}
+
+// Build runs a job's steps.
+func (b *Builder) Build(ctx context.Context, job Job) (Built, error) {
+	local, err := b.prepare(ctx, job)
+	if err != nil {
+		return Built{}, err
+	}
+	args := []string{"build", "--no-cache=" + strconv.FormatBool(job.NoCache), "--target=" + job.Plan.Target}
+	for _, name := range slices.Sorted(maps.Keys(job.Args)) {
+		args = append(args, "--build-arg="+name+"="+job.Args[name])
+	}
+	output := newTranscript(job.Plan, local, b.Log)
+	err = b.run(ctx, nil, output, args...)
+	output.flush()
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		exit.said = output.tail()
+		return Built{}, &StepError{Step: output.step, DiskFull: exit.full(), output: exit.Error()}
+	} else if err != nil {
+		return Built{}, err
+	}
+	text, err := b.ask(ctx, "find the image that was built", nil, "describe")
+	if err != nil {
+		return Built{}, err
+	}
+	var image struct{ Config json.RawMessage }
+	id, config, _ := strings.Cut(text, "\n")
+	if json.Unmarshal([]byte(config), &image) != nil {
+		return Built{}, api.Errorf(api.ReasonInvalid, "the image's configuration cannot be read, or is over %d bytes", api.MaxImageConfigBytes)
+	}
+	return Built{id, image.Config}, nil
+}
+
+// Export writes what was built to the output drive, and returns how much of it that takes.
+func (b *Builder) Export(ctx context.Context) (int64, error) {
+	b.Log("writing the root image")
+	if _, err := b.ask(ctx, "write the image", nil, "export_built"); err != nil {
+		return 0, err
+	}
+	return b.finish(ctx)
+}
+
+// Release leaves the layer cache fit for another build.
+func (b *Builder) Release(ctx context.Context) error {
+	_, err := b.ask(ctx, "keep the layer cache", nil, "release")
+	return err
+}

@@ -1,0 +1,44 @@
+//go:build linux
+
+package operator
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/control"
+	"github.com/mayfly-vm/mayfly/internal/host"
+)
+
+const minBuildDiskMiB = 64
+
+type buildOptions struct {
+	host.Building
+	shape string
+}
+
+func (o *buildOptions) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&o.shape, "build-shape", "s-2vcpu-4gb", "`shape` of the VMs that build and unpack images")
+	flags.IntVar(&o.DiskMiB, "build-disk-mib", 30720, "most that a build's layers, its context, or an unpacked image may take")
+	flags.IntVar(&o.Parallel, "max-builds", 2, "most builds at once, and most pulls")
+	flags.IntVar(&o.CacheMiB, "image-cache-mib", 51200, "evict pulled images and cached layers while users' images take more than this")
+}
+
+func (o *buildOptions) check() error {
+	size, err := control.FindShape(o.shape)
+	switch o.VCPUs, o.MemMiB = size.VCPU, size.MemMiB; {
+	case err != nil:
+		return fmt.Errorf("--build-shape: %w", err)
+	case o.DiskMiB < minBuildDiskMiB || o.DiskMiB > api.MaxDiskMiB:
+		return fmt.Errorf("--build-disk-mib must be from %d to %d", minBuildDiskMiB, api.MaxDiskMiB)
+	case o.Parallel < 1 || o.Parallel > api.MaxQueuedBuilds:
+		return fmt.Errorf("--max-builds must be from 1 to %d", api.MaxQueuedBuilds)
+	case o.CacheMiB < 0 || o.CacheMiB > 1<<30:
+		return errors.New("--image-cache-mib must be from 0 to 1 PiB")
+	}
+	return nil
+}
