@@ -31,7 +31,9 @@ linters:
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/client
+            - github.com/mayfly-vm/mayfly/internal/dockerfile
             - github.com/mayfly-vm/mayfly/internal/eval
+            - github.com/mayfly-vm/mayfly/internal/image/oci
             - github.com/mayfly-vm/mayfly/internal/tarball
             - github.com/mayfly-vm/mayfly/internal/version
         eval:
@@ -66,6 +68,8 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/store
             - github.com/mayfly-vm/mayfly/internal/secret
             - github.com/mayfly-vm/mayfly/internal/host
+            - github.com/mayfly-vm/mayfly/internal/dockerfile
+            - github.com/mayfly-vm/mayfly/internal/image/oci
             - github.com/mayfly-vm/mayfly/internal/network/rules
             - github.com/mayfly-vm/mayfly/internal/guest/protocol
             - github.com/mayfly-vm/mayfly/internal/version
@@ -87,6 +91,7 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/snapshot
             - github.com/mayfly-vm/mayfly/internal/crash
             - github.com/mayfly-vm/mayfly/internal/image
+            - github.com/mayfly-vm/mayfly/internal/dockerfile
             - github.com/mayfly-vm/mayfly/internal/guest/protocol
             - github.com/mayfly-vm/mayfly/internal/cgroup
             - github.com/mayfly-vm/mayfly/internal/fsutil
@@ -107,6 +112,9 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/vmm$
             - github.com/mayfly-vm/mayfly/internal/vmm/jail
             - github.com/mayfly-vm/mayfly/internal/vmm/dirty
+            - github.com/mayfly-vm/mayfly/internal/dockerfile
+            - github.com/mayfly-vm/mayfly/internal/image/oci
+            - github.com/mayfly-vm/mayfly/internal/version
             - github.com/mayfly-vm/mayfly/internal/crash
             - github.com/mayfly-vm/mayfly/internal/guest/protocol
             - github.com/mayfly-vm/mayfly/internal/guest/kmod

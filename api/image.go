@@ -1,5 +1,25 @@
 package api
 
+import (
+	"slices"
+	"strings"
+)
+
+// The built-in images, beside DefaultRootfs.
+const (
+	DevboxRootfs  = "devbox:1"
+	BrowserRootfs = "browser"
+)
+
+// IsReference reports whether a rootfs is like an image's name, and not a template's. A bare
+// word is far more often a slip than a wish for whatever Docker Hub has under that name.
+func IsReference(rootfs string) bool { return strings.ContainsAny(rootfs, ":/@") }
+
+// IsLocalImage reports whether a name is never looked for in a registry.
+func IsLocalImage(name string) bool {
+	return slices.Contains([]string{DefaultRootfs, DevboxRootfs, BrowserRootfs}, name) || strings.HasPrefix(name, ArchivePrefix) || strings.HasPrefix(name, TemplatePrefix)
+}
+
 // ArchivePrefix, with the SHA-256 of a `docker save` archive in hexadecimal, names the image that was loaded from it.
 const ArchivePrefix = "sha256:"
 

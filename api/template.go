@@ -2,10 +2,27 @@ package api
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 )
+
+// TemplatePrefix begins a template's id.
+const TemplatePrefix = "tpl_"
+
+var templateName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
+
+// CheckTemplateName refuses one that a template cannot have.
+func CheckTemplateName(name string) error {
+	if len(name) > MaxTemplateNameBytes || !templateName.MatchString(name) {
+		return Errorf(ReasonInvalid, "name %.100q is not valid; use 1 to %d lower-case letters, digits and inner dashes", name, MaxTemplateNameBytes)
+	}
+	if IsLocalImage(name) {
+		return Errorf(ReasonConflict, "%s is a built-in image's name; choose another", name)
+	}
+	return nil
+}
 
 // TemplateStatus is a template's state.
 type TemplateStatus string
@@ -87,12 +104,13 @@ type Template struct {
 	BuiltAt    *Time          `json:"built_at,omitempty" format:"date-time"`
 	Dockerfile string         `json:"dockerfile,omitempty" doc:"Only with include=dockerfile"`
 
-	Error      string `json:"error,omitempty" doc:"Why the build failed, with the end of the failing step's output"`
-	FailedLine int    `json:"failed_line,omitempty" doc:"The Dockerfile's line, if a step failed"`
-	Attempts   int    `json:"attempts" doc:"Above 1 if a restart of the server interrupted the build"`
-	Shape      string `json:"shape"`
-	Start      *Start `json:"start,omitempty"`
-	Evictable  bool   `json:"evictable,omitempty"`
+	Error      string   `json:"error,omitempty" doc:"Why the build failed, with the end of the failing step's output"`
+	FailedLine int      `json:"failed_line,omitempty" doc:"The Dockerfile's line, if a step failed"`
+	Attempts   int      `json:"attempts" doc:"Above 1 if a restart of the server interrupted the build"`
+	Shape      string   `json:"shape"`
+	Start      *Start   `json:"start,omitempty"`
+	Command    []string `json:"command,omitempty" doc:"Its ENTRYPOINT and CMD. A sandbox does not run that by itself"`
+	Evictable  bool     `json:"evictable,omitempty"`
 }
 
 // The levels of a line in a build's log.

@@ -12,13 +12,13 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 )
 
-// Paths in a sandbox are absolute. Symbolic links in them are followed.
+// A path in a sandbox is absolute, or relative to its image's WORKDIR. Symbolic links are followed.
 
 // CreateOptions applies to what a call creates.
 type CreateOptions struct {
 	// Mode is the permission bits. Zero means 0644 for a file and 0755 for a directory.
 	Mode fs.FileMode
-	// User is the owner: a name or uid, optionally with :group. Empty means root.
+	// User is the owner: a name or uid, optionally with :group. Empty means the image's USER, or root.
 	User string
 }
 

@@ -58,7 +58,7 @@ task_id and completion; a problem has task_id, prompt, test and entry_point.`,
 	flags.StringVar(&e.problemsPath, "problems", "", "the `file` of problems (required)")
 	flags.IntSliceVarP(&e.ks, "k", "k", []int{1, 10, 100}, "the values of k for pass@k")
 	flags.StringVar(&e.isolation, "isolation", "vm", "vm gives each sample its own")
-	flags.StringVar(&e.Rootfs, "rootfs", api.DefaultRootfs, "root image")
+	flags.StringVar(&e.Rootfs, "rootfs", api.DefaultRootfs, rootfsUsage+"; it needs python3")
 	flags.IntVarP(&e.Jobs, "jobs", "j", 0, "samples to run at once (default: as many as the server takes)")
 	flags.StringVar(&e.out, "out", "", "the results `file` (default SAMPLES_results.jsonl)")
 	addTimeout(cmd, &e.TimeLimitMS, api.MaxJudgeTimeLimit, "each sample's time limit, a `duration` at the host's speed (default 3s)")
@@ -70,7 +70,12 @@ task_id and completion; a problem has task_id, prompt, test and entry_point.`,
 		}
 		return e.load(args[0])
 	}
-	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error { return e.run(ctx, c, a.status) })
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) (err error) {
+		if e.Rootfs, err = a.fetchRootfs(ctx, c, e.Rootfs); err != nil {
+			return err
+		}
+		return e.run(ctx, c, a.status)
+	})
 	return cmd
 }
 

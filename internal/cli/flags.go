@@ -94,7 +94,7 @@ func addTimeout(cmd *cobra.Command, millis *int64, limit time.Duration, usage st
 func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 	flags := cmd.Flags()
 	flags.StringVar(&request.Shape, "shape", "", "size of the VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+", or the snapshot's)")
-	flags.StringVar(&request.Rootfs, "rootfs", "", "root image; see 'mayfly sandbox rootfs' (default "+api.DefaultRootfs+")")
+	flags.StringVar(&request.Rootfs, "rootfs", "", rootfsUsage+" (default "+api.DefaultRootfs+")")
 	flags.Func("snapshot", "start from the snapshot with this id or `name`", func(text string) error {
 		if request.SnapshotID = text; text == "" { // as from an unset variable
 			return errors.New("it is empty")
@@ -115,8 +115,8 @@ func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 
 func addExecFlags(cmd *cobra.Command, request *api.ExecRequest) {
 	cmd.Annotations = map[string]string{runsCommand: "true"}
-	cmd.Flags().StringVarP(&request.Cwd, "cwd", "w", "", "working `directory` (default /)")
-	cmd.Flags().StringVarP(&request.User, "user", "u", "", "run as this `user` or user:group (default root)")
+	cmd.Flags().StringVarP(&request.Cwd, "cwd", "w", "", "working `directory` (default: the image's WORKDIR, or /)")
+	cmd.Flags().StringVarP(&request.User, "user", "u", "", "run as this `user` or user:group (default: the image's USER, or root)")
 	addTimeout(cmd, &request.TimeoutMS, api.MaxExecTimeout, "kill the command after this `duration` (default 1h)")
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,6 +96,13 @@ func printable(text string) string {
 	}
 	return out.String()
 }
+
+var colour = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
+
+func withoutColour(text string) string { return colour.ReplaceAllString(text, "") }
+
+// plainText is printable for a log, whose programs may have thought that they had a terminal.
+func plainText(text string) string { return printable(withoutColour(text)) }
 
 func pairs(m map[string]string) string {
 	var list []string

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +23,7 @@ func (a *app) runCommand() *cobra.Command {
 	var (
 		create = api.CreateRequest{Lifetime: api.Lifetime{DestroyAfterIdleSeconds: orphanSeconds}}
 		exec   api.ExecRequest
+		build  recipe
 	)
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
@@ -29,15 +32,46 @@ func (a *app) runCommand() *cobra.Command {
 
 Stdin, stdout, stderr, signals and the exit status are the command's. The status
 is 124 after a timeout, 125 if Mayfly failed, 126 if the command could not be run
-and 127 if it was not found.`,
-		Example: "  mayfly run -- uname -a\n  mayfly run --timeout 10s -- python3 - <script.py",
-		Args:    arguments(1, -1),
+and 127 if it was not found.
+
+With -f the image is built from a Dockerfile first, unless nothing has changed
+since the last run. COMMAND then defaults to its ENTRYPOINT and CMD.`,
+		Example: "  mayfly run -- uname -a\n  mayfly run --timeout 10s -- python3 - <script.py\n  mayfly run -f Dockerfile -- make test",
 	}
 	cmd.Flags().SetInterspersed(false)
 	addCreateFlags(cmd, &create)
 	addExecFlags(cmd, &exec)
+	build.addFlags(cmd, "build the image from this `Dockerfile`")
+	cmd.Flags().StringVar(&build.dir, "context", "", "with -f: the `directory` that COPY reads (default: the Dockerfile's)")
+	cmd.Flags().StringArrayVar(&build.Egress, "build-egress", nil, "with -f: a `rule` for the build's steps (repeatable; default: those of --egress)")
 	format := addOutput(cmd)
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		switch forBuild := []string{"file", "context", "build-arg", "build-egress", "target", "no-cache", "pull"}; {
+		case build.file == "" && slices.ContainsFunc(forBuild, cmd.Flags().Changed):
+			return usageError(cmd, errors.New("a flag for a build needs -f, and the name of a Dockerfile"))
+		case build.file == "":
+			return arguments(1, -1)(cmd, args)
+		case create.Rootfs != "" || create.SnapshotID != "":
+			return usageError(cmd, errors.New("give only one of -f, --rootfs and --snapshot"))
+		}
+		if build.Shape = create.Shape; build.Egress == nil {
+			build.Egress = create.Egress
+		}
+		return build.load()
+	}
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		if build.file != "" {
+			template, err := a.buildOnce(ctx, c, &build)
+			if err != nil {
+				return err
+			}
+			if create.Rootfs = template.Name; len(args) == 0 {
+				args = template.Command
+			}
+			if len(args) == 0 {
+				return usageError(cmd, errors.New("the image has no ENTRYPOINT or CMD, so give a command"))
+			}
+		}
 		sb, err := a.create(ctx, c, create)
 		if err != nil {
 			return err
@@ -51,8 +85,11 @@ and 127 if it was not found.`,
 
 // create makes a sandbox. An interruption stops the wait for an image at once,
 // but lets a request in flight finish: the sandbox's id would be lost with it.
-func (a *app) create(ctx context.Context, c *client.Client, request api.CreateRequest) (api.Sandbox, error) {
+func (a *app) create(ctx context.Context, c *client.Client, request api.CreateRequest) (_ api.Sandbox, err error) {
 	defer a.status.clear()
+	if request.Rootfs, request.RegistryAuth, err = a.findRootfs(ctx, c, request.Rootfs); err != nil {
+		return api.Sandbox{}, err
+	}
 	patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cleanupWait, cancel) })()

@@ -20,7 +20,7 @@ func (a *app) sandboxCommand() *cobra.Command {
 		a.createCommand(), a.listCommand(), a.getCommand(), a.execCommand(), a.pushCommand(), a.pullCommand(), a.removeCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.forkCommand(), a.rollbackCommand(), a.snapshotCommand(),
 		a.firewallCommand(), a.bandwidthCommand(), a.urlCommand(), a.networkCommand(),
-		a.editCommand(), a.resizeCommand(), a.logsCommand(), selfCommand(), a.shapesCommand(), a.rootfsCommand())
+		a.templateCommand(), a.editCommand(), a.resizeCommand(), a.logsCommand(), selfCommand(), a.shapesCommand(), a.rootfsCommand())
 	cmd.Aliases, cmd.Long = []string{"sb"}, cmd.Short+".\n\nSANDBOX is an id or a name."
 	return cmd
 }

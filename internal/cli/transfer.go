@@ -22,7 +22,8 @@ const transferRules = `
 
 As with cp -r, the copy goes inside DESTINATION if that is a directory or ends in
 /, and otherwise becomes DESTINATION. A SOURCE that ends in /. is the directory's
-contents. Each file arrives whole or not at all.`
+contents. Each file arrives whole or not at all. In the sandbox, a path that does
+not begin with / is relative to the image's WORKDIR.`
 
 // nameInside is what a copy of source is called inside a directory.
 func nameInside(source string) string {
@@ -42,7 +43,7 @@ func (a *app) pushCommand() *cobra.Command {
 		Use: "push SANDBOX SOURCE DESTINATION", Short: "Copy a file or a directory into a sandbox", Args: arguments(3, 3),
 		Long: "Copy a file or a directory into a sandbox. A SOURCE of - is stdin." + transferRules,
 	}
-	cmd.Flags().StringVarP(&user, "user", "u", "", "give the files to this `user` or user:group (default root)")
+	cmd.Flags().StringVarP(&user, "user", "u", "", "give the files to this `user` or user:group (default: the image's USER, or root)")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
 		result, err := push(ctx, c, id, args[0], args[1], user)

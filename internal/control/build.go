@@ -66,7 +66,7 @@ func (b *build) run(ctx context.Context) error {
 	}
 	image, err := b.makeImage(ctx)
 	if err == nil {
-		b.t.Image, b.t.SizeBytes, b.pins = image.Name, image.Bytes, append(b.pins, b.pin(image.Name))
+		b.t.Image, b.t.SizeBytes, b.t.Command, b.pins = image.Name, image.Bytes, image.Command, append(b.pins, b.pin(image.Name))
 		err = b.snapshot(ctx)
 	}
 	if err != nil && ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)) {
@@ -106,7 +106,7 @@ func (b *build) findImage(ctx context.Context, name string) (host.Image, error) 
 		return b.host.Image(ctx, name, b.log.info)
 	}
 	// Or `FROM node` in a template named node would pile each build on the last.
-	if !isReference(name) && name != b.t.Name {
+	if !api.IsReference(name) && name != b.t.Name {
 		t, err := b.builtTemplate(ctx, b.t.Owner, name, time.Time{})
 		if err == nil {
 			return b.host.Image(ctx, t.Image, b.log.info)
@@ -114,7 +114,7 @@ func (b *build) findImage(ctx context.Context, name string) (host.Image, error) 
 		if !errors.Is(err, store.ErrNotFound) {
 			return host.Image{}, err
 		}
-		if strings.HasPrefix(name, templatePrefix) {
+		if strings.HasPrefix(name, api.TemplatePrefix) {
 			return host.Image{}, noTemplate(name)
 		}
 	}

@@ -34,10 +34,6 @@ func (c *Control) isBuiltIn(name string) bool {
 	return slices.ContainsFunc(c.host.Images(), func(entry api.RootfsEntry) bool { return entry.Name == name })
 }
 
-// isReference leaves out a bare word, which is far more often a slip than a wish for
-// whatever Docker Hub has under that name.
-func isReference(name string) bool { return strings.ContainsAny(name, ":/@") }
-
 // withRootfs gives a template the image that a create names: a built-in one, a template, or
 // one to pull. It fails with api.ReasonPreparing if that is not there by the deadline.
 func (c *Control) withRootfs(ctx context.Context, size host.Template, owner, name string, auth []api.RegistryAuth, deadline time.Time) (host.Template, error) {
@@ -47,7 +43,7 @@ func (c *Control) withRootfs(ctx context.Context, size host.Template, owner, nam
 		return size, nil
 	case name == "desktop:1":
 		return size, api.Errorf(api.ReasonNotImplemented, "Mayfly has no desktop image; for a web page, use the rootfs browser")
-	case isReference(name):
+	case api.IsReference(name):
 		image, err := c.findOrPull(ctx, owner, name, auth, deadline)
 		if err == nil {
 			size.Image = image.Image

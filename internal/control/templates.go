@@ -17,12 +17,10 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/store"
 )
 
-const templatePrefix = "tpl_"
-
 func viewTemplate(t *store.Template) api.Template {
 	view := api.Template{
 		ID: t.ID, Name: t.Name, Base: t.Base, Status: t.Status, SizeBytes: t.SizeBytes, CreatedAt: api.Time{Time: t.CreatedAt},
-		Error: t.Error, FailedLine: t.FailedLine, Attempts: t.Attempts, Shape: t.Shape, Start: t.Start, Evictable: t.Evictable,
+		Error: t.Error, FailedLine: t.FailedLine, Attempts: t.Attempts, Shape: t.Shape, Start: t.Start, Command: t.Command, Evictable: t.Evictable,
 	}
 	if !t.BuiltAt.IsZero() {
 		view.BuiltAt = &api.Time{Time: t.BuiltAt}
@@ -36,11 +34,9 @@ func optionsOf(request api.TemplateRequest) dockerfile.Options {
 
 // checkTemplate refuses at once whatever can be seen to be wrong without building.
 func (c *Control) checkTemplate(ctx context.Context, owner string, request api.TemplateRequest) (*dockerfile.Plan, error) {
-	switch name := request.Name; {
-	case len(name) > api.MaxTemplateNameBytes || !dnsLabel.MatchString(name):
-		return nil, invalid("name %.100q is not valid; use 1 to %d lower-case letters, digits and inner dashes", name, api.MaxTemplateNameBytes)
-	case c.isBuiltIn(name):
-		return nil, api.Errorf(api.ReasonConflict, "%s is a built-in image's name; choose another", name)
+	switch err := api.CheckTemplateName(request.Name); {
+	case err != nil:
+		return nil, err
 	case request.TimeoutSeconds < 0 || request.TimeoutSeconds > int(api.MaxBuildTimeout/time.Second):
 		return nil, invalid("timeout_seconds must be between 1 and %d", api.MaxBuildTimeout/time.Second)
 	case strings.TrimSpace(request.Dockerfile+request.Base) == "":
@@ -59,7 +55,7 @@ func (c *Control) checkTemplate(ctx context.Context, owner string, request api.T
 		return nil, err
 	}
 	for _, use := range plan.Images {
-		if _, err := imageName(use.Image); err != nil && !strings.HasPrefix(use.Image, templatePrefix) {
+		if _, err := imageName(use.Image); err != nil && !strings.HasPrefix(use.Image, api.TemplatePrefix) {
 			return nil, reword(err, atLine(use))
 		}
 	}
@@ -77,7 +73,7 @@ func (c *Control) CreateTemplate(ctx context.Context, owner string, request api.
 		return api.Template{}, err
 	}
 	t := &store.Template{
-		ID: templatePrefix + ulid.Make().String(), Owner: owner, Name: request.Name, Status: api.TemplatePending, Base: plan.Base,
+		ID: api.TemplatePrefix + ulid.Make().String(), Owner: owner, Name: request.Name, Status: api.TemplatePending, Base: plan.Base,
 		Shape: request.Shape, Start: request.Start, Evictable: request.Evictable, Context: request.Context, CreatedAt: time.Now(),
 	}
 	recipe := store.Recipe{Dockerfile: request.Dockerfile}

@@ -54,6 +54,8 @@ type Plan struct {
 	Base string
 	// Bare says that the target is that image as it is.
 	Bare bool
+	// UsesContext says that one of its own steps reads that.
+	UsesContext bool
 	// Target is the stage's name as the Dockerfile has it, if one was asked for.
 	Target string
 
@@ -66,8 +68,8 @@ type stage struct {
 	// steps begins with the FROM.
 	steps []Step
 	// sources has the FROM's first.
-	sources []source
-	needed  bool
+	sources             []source
+	needed, usesContext bool
 }
 
 // source is where a step gets files: an earlier stage, or else an image.
@@ -177,6 +179,7 @@ func (r *reader) instruction(node *parser.Node) error {
 	if kind == command.Arg {
 		r.declare(r.local, words)
 	}
+	current.usesContext = current.usesContext || readsContext(kind, node.Flags, words)
 	for _, flag := range node.Flags {
 		if match := fromFlag.FindStringSubmatch(flag); match != nil {
 			variables := maps.Clone(r.global)
@@ -188,6 +191,16 @@ func (r *reader) instruction(node *parser.Node) error {
 }
 
 var fromFlag = regexp.MustCompile(`^--(?:mount=(?:.*,)?)?from=([^,]*)`)
+
+func readsContext(kind string, flags, words []string) bool {
+	if kind == command.Copy || kind == command.Add {
+		local := func(source string) bool { return !strings.HasPrefix(source, "<<") && !strings.Contains(source, "://") }
+		return !slices.ContainsFunc(flags, fromFlag.MatchString) && slices.ContainsFunc(words[:max(len(words), 1)-1], local)
+	}
+	return slices.ContainsFunc(flags, func(flag string) bool {
+		return strings.HasPrefix(flag, "--mount=") && !fromFlag.MatchString(flag) && (strings.Contains(flag, "type=bind") || !strings.Contains(flag, "type="))
+	})
+}
 
 // expand bounds its result: ARG A=$A$A, repeated, doubles at each line.
 func (r *reader) expand(word string, variables map[string]string) (string, error) {
@@ -288,6 +301,7 @@ func (r *reader) choose(target string) error {
 		}
 	}
 	for _, s := range r.stages {
+		r.UsesContext = r.UsesContext || (s.needed && s.usesContext)
 		for _, from := range s.sources {
 			if err := r.need(s, from); err != nil {
 				return err

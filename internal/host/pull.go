@@ -40,7 +40,7 @@ func (h *Host) Image(ctx context.Context, name string, log func(string)) (Image,
 	if err != nil {
 		return Image{}, err
 	}
-	return Image{Name: name, Bytes: info.Size(), Triggers: config.Triggers}, nil
+	return Image{Name: name, Bytes: info.Size(), Command: config.Command, Triggers: config.Triggers}, nil
 }
 
 // Pull makes a root image of a container image, unless its owner has that already. The daemon

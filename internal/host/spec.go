@@ -101,6 +101,8 @@ type Image struct {
 	// Digest, which only Pull sets, is Docker's id for it.
 	Digest string
 	Bytes  int64
+	// Command is its ENTRYPOINT and CMD.
+	Command []string
 	// Triggers says that it has ONBUILD steps.
 	Triggers bool
 }

@@ -41,7 +41,7 @@ var builtins = []builtin{{
 	packages:    basePackages,
 	finish:      commonScript,
 }, {
-	RootfsEntry: api.RootfsEntry{Name: "devbox:1", Description: "base, with numpy, pandas, matplotlib, Node, npm, Bun, Go, Rust, a C toolchain and Docker"},
+	RootfsEntry: api.RootfsEntry{Name: api.DevboxRootfs, Description: "base, with numpy, pandas, matplotlib, Node, npm, Bun, Go, Rust, a C toolchain and Docker"},
 	packages: slices.Concat(basePackages, []string{
 		"build-essential", "pkgconf", "python3-dev", "nodejs", "npm", "golang-go", "rustc", "cargo", "rustfmt", "docker.io", "docker-cli", "docker-buildx",
 		"kmod", "iproute2", "openssh-client", "openssh-server", "sudo", "jq", "less", "unzip", "wget", "xz-utils", "rsync",
@@ -50,7 +50,7 @@ var builtins = []builtin{{
 	finish: commonScript + devboxScript + `rm -f "$1"/etc/ssh/ssh_host_*` + "\n",
 	config: `{"Env": ["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/root/go/bin:/root/.cargo/bin:/root/.bun/bin:/root/.local/bin"]}`,
 }, {
-	RootfsEntry: api.RootfsEntry{Name: "browser", Description: "base, with headless Chromium running; CDP is on port 9222"},
+	RootfsEntry: api.RootfsEntry{Name: api.BrowserRootfs, Description: "base, with headless Chromium running; CDP is on port 9222"},
 	packages:    slices.Concat(basePackages, []string{"chromium-headless-shell", "nginx", "fonts-liberation", "fonts-noto-color-emoji", "fonts-wqy-microhei"}),
 	finish:      commonScript + browserScript,
 	config: `{"Labels": {"` + startLabel + `":

@@ -26,6 +26,8 @@ const (
 type Config struct {
 	protocol.Defaults
 	Start *api.Start
+	// Command is its ENTRYPOINT and CMD, unless those are over api.MaxStartBytes.
+	Command []string
 	// Triggers is set if it has ONBUILD instructions.
 	Triggers bool
 	// Text is all of it, as JSON.
@@ -37,6 +39,7 @@ func ParseConfig(text []byte) (Config, error) {
 	var fields struct {
 		User, WorkingDir string
 		Env, OnBuild     []string
+		Entrypoint, Cmd  []string
 		Labels           map[string]string
 	}
 	if len(text) == 0 {
@@ -48,6 +51,9 @@ func ParseConfig(text []byte) (Config, error) {
 	config := Config{Defaults: protocol.Defaults{User: fields.User, Env: map[string]string{}}, Triggers: len(fields.OnBuild) > 0, Text: text}
 	if fields.WorkingDir != "" {
 		config.Dir = path.Join("/", fields.WorkingDir)
+	}
+	if command := append(fields.Entrypoint, fields.Cmd...); len(strings.Join(command, " ")) <= api.MaxStartBytes {
+		config.Command = command
 	}
 	all := strings.Join(fields.Env, "")
 	switch {

@@ -21,6 +21,7 @@ type Template struct {
 	Attempts           int
 	Image              string
 	SizeBytes          int64
+	Command            []string
 	Error              string
 	FailedLine         int
 	CreatedAt, BuiltAt time.Time
@@ -37,14 +38,14 @@ type Recipe struct {
 var ErrQueueFull = errors.New("too many builds")
 
 const (
-	templateColumns = `id, owner, name, status, base, shape, start, evictable, context, attempts, image, size_bytes, error, failed_line, created_at, built_at`
+	templateColumns = `id, owner, name, status, base, shape, start, evictable, context, attempts, image, size_bytes, command, error, failed_line, created_at, built_at`
 	selectTemplates = `SELECT ` + templateColumns + ` FROM templates WHERE `
 )
 
 func (t *Template) fields() []any {
 	return []any{
 		&t.ID, &t.Owner, &t.Name, &t.Status, &t.Base, &t.Shape, asJSON{&t.Start}, &t.Evictable, &t.Context,
-		&t.Attempts, &t.Image, &t.SizeBytes, &t.Error, &t.FailedLine, asMicros{&t.CreatedAt}, asMicros{&t.BuiltAt},
+		&t.Attempts, &t.Image, &t.SizeBytes, asJSON{&t.Command}, &t.Error, &t.FailedLine, asMicros{&t.CreatedAt}, asMicros{&t.BuiltAt},
 	}
 }
 
@@ -92,8 +93,8 @@ func (s *Store) AddTemplate(ctx context.Context, t *Template, recipe Recipe, rep
 func (s *Store) SaveBuild(ctx context.Context, t *Template) (replaced []*Template, err error) {
 	err = s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := queryOne[Template](ctx, tx, `UPDATE templates SET status = $1, attempts = $2, image = $3, size_bytes = $4, error = $5, failed_line = $6,
-			built_at = $7, request = CASE WHEN $8 THEN NULL ELSE request END WHERE id = $9 RETURNING `+templateColumns,
-			t.Status, t.Attempts, t.Image, t.SizeBytes, t.Error, t.FailedLine, asMicros{&t.BuiltAt}, t.Status.Ended(), t.ID)
+			built_at = $7, command = $10, request = CASE WHEN $8 THEN NULL ELSE request END WHERE id = $9 RETURNING `+templateColumns,
+			t.Status, t.Attempts, t.Image, t.SizeBytes, t.Error, t.FailedLine, asMicros{&t.BuiltAt}, t.Status.Ended(), t.ID, asJSON{&t.Command})
 		if err == nil && t.Status == api.TemplateReady {
 			replaced, err = queryAll[Template](ctx, tx, `DELETE FROM templates WHERE owner = $1 AND name = $2 AND id < $3 RETURNING `+templateColumns, t.Owner, t.Name, t.ID)
 		}

@@ -15,6 +15,12 @@ import (
 // Pack writes the contents of dir to w, named relative to it. Sockets, FIFOs
 // and devices are left out.
 func Pack(w io.Writer, dir string) error {
+	return PackSome(w, dir, func(string, bool) (bool, error) { return true, nil })
+}
+
+// PackSome is Pack for the entries that keep wants. It looks inside a directory that
+// is not wanted, unless keep returns fs.SkipDir.
+func PackSome(w io.Writer, dir string, keep func(name string, isDir bool) (bool, error)) error {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
 		return err
@@ -27,6 +33,9 @@ func Pack(w io.Writer, dir string) error {
 		}
 		name, err := filepath.Rel(dir, path)
 		if err != nil {
+			return err
+		}
+		if wanted, err := keep(filepath.ToSlash(name), entry.IsDir()); !wanted || err != nil {
 			return err
 		}
 		return packEntry(archive, path, filepath.ToSlash(name), entry, buf)

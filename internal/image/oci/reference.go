@@ -1,8 +1,10 @@
 package oci
 
 import (
+	"context"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -31,6 +33,19 @@ func (r Reference) Registry() string { return hostOf(r.ref.Context().RegistryStr
 // String is the same for every way to write a reference.
 func (r Reference) String() string {
 	return r.Registry() + strings.TrimPrefix(r.ref.Name(), r.ref.Context().RegistryStr())
+}
+
+// Credentials returns what `docker login` has kept for the registry on this machine, or nil.
+func (r Reference) Credentials(ctx context.Context) (*api.RegistryAuth, error) {
+	found, err := authn.Resolve(ctx, authn.DefaultKeychain, r.ref.Context().Registry)
+	if err != nil || found == authn.Anonymous {
+		return nil, err
+	}
+	auth, err := authn.Authorization(ctx, found)
+	if err != nil {
+		return nil, err
+	}
+	return &api.RegistryAuth{Registry: r.Registry(), Username: auth.Username, Password: auth.Password, IdentityToken: auth.IdentityToken, RegistryToken: auth.RegistryToken}, nil
 }
 
 // hostOf takes a registry as Docker's configuration names it, too.

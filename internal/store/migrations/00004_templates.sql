@@ -14,6 +14,7 @@ CREATE TABLE templates (
     attempts    INTEGER NOT NULL,
     image       TEXT NOT NULL,    -- the host's name for it, once it is ready
     size_bytes  BIGINT NOT NULL,
+    command     TEXT NOT NULL,    -- a JSON array, or null
     error       TEXT NOT NULL,
     failed_line INTEGER NOT NULL,
     created_at  BIGINT NOT NULL,

@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+)
+
+func (a *app) templateCommand() *cobra.Command {
+	remove := &cobra.Command{Use: "rm TEMPLATE...", Short: "Delete templates and end their builds; what was made of them goes on", Args: arguments(1, -1)}
+	remove.RunE = removeEach(a, remove, idOfTemplate, func(ctx context.Context, c *client.Client, arg string) (api.Template, error) {
+		template, err := c.Template(ctx, arg)
+		if err != nil {
+			return template, err
+		}
+		return template, c.DeleteTemplate(ctx, arg)
+	})
+	cmd := group("template", "Build root images from Dockerfiles", a.buildCommand(), a.listTemplatesCommand(), a.showTemplateCommand(), a.templateLogsCommand(), remove)
+	cmd.Long = cmd.Short + ".\n\nTEMPLATE is an id, or a name, which means its newest build."
+	cmd.Example = "  mayfly template build app .\n  mayfly run --rootfs app -- make test"
+	return cmd
+}
+
+func idOfTemplate(template api.Template) string { return template.ID }
+
+func (a *app) listTemplatesCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List templates, newest first", Args: arguments(0, 0)}
+	quiet := cmd.Flags().BoolP("quiet", "q", false, "print only ids")
+	format := addOutput(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		found, err := c.Templates(ctx)
+		if err != nil {
+			return err
+		}
+		if *quiet {
+			return printIDs(format, found, idOfTemplate)
+		}
+		return format.print(found, func(t *table) {
+			t.row("ID", "NAME", "STATUS", "BASE", "SIZE", "CREATED")
+			for _, one := range found {
+				t.row(one.ID, one.Name, one.Status, one.Base, size(one.SizeBytes), localTime(&one.CreatedAt))
+			}
+		})
+	})
+	return cmd
+}
+
+func quoted(argv []string) string {
+	if len(argv) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%q", argv)
+}
+
+func (a *app) showTemplateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show TEMPLATE", Aliases: []string{"get"}, Short: "Describe a template", Args: arguments(1, 1)}
+	withText := cmd.Flags().Bool("dockerfile", false, "print only its Dockerfile")
+	format := addOutput(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		one, err := c.Template(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		if *withText && !format.json {
+			_, err := fmt.Print(printable(one.Dockerfile))
+			return err
+		}
+		return format.print(one, func(t *table) {
+			t.fields([][2]string{
+				{"id", one.ID}, {"name", one.Name}, {"status", string(one.Status)}, {"base", one.Base}, {"shape", one.Shape}, {"size", size(one.SizeBytes)},
+				{"command", quoted(one.Command)}, {"created", localTime(&one.CreatedAt)}, {"built", localTime(one.BuiltAt)}, {"attempts", strconv.Itoa(one.Attempts)},
+			})
+			if one.Start != nil {
+				t.fields([][2]string{{"start", quoted(one.Start.Command)}, {"ready", quoted(one.Start.ReadyCommand)}})
+			}
+			label := "error"
+			for line := range strings.Lines(one.Error) {
+				t.row(label, strings.TrimSuffix(line, "\n"))
+				label = ""
+			}
+		})
+	})
+	return cmd
+}
+
+func (a *app) templateLogsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "logs TEMPLATE", Short: "Print the log of a template's build", Args: arguments(1, 1)}
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the build ends; the exit status is 1 if it fails")
+	attempt := cmd.Flags().Uint16("attempt", 0, "only this attempt's lines, where a restart of the server began the build again")
+	format := addOutput(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		if !*follow {
+			text, err := c.TemplateLog(ctx, args[0], int(*attempt))
+			if err == nil && format.json {
+				return format.print(map[string]string{"log": text}, nil)
+			} else if err == nil {
+				_, err = fmt.Print(plainText(text))
+			}
+			return err
+		}
+		frames := json.NewEncoder(os.Stdout)
+		final, err := c.FollowTemplate(ctx, args[0], int(*attempt), func(line api.TemplateLog) {
+			if format.json {
+				_ = frames.Encode(line) // as for Println
+			} else {
+				fmt.Println(plainText(line.Line))
+			}
+		})
+		if err == nil && format.json {
+			err = frames.Encode(final)
+		}
+		if first, _, _ := strings.Cut(final.Error, "\n"); err == nil && final.Status != api.TemplateReady {
+			return fmt.Errorf("the build has failed: %s", first)
+		}
+		return err
+	})
+	return cmd
+}
