@@ -1,7 +1,7 @@
 SHELL := /bin/bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup run test test-full test-kvm kvm-slice unit e2e lint bench generate clean host-packages test-packages
+.PHONY: build setup run test test-full test-kvm kvm-slice unit e2e lint bench generate clean host-packages test-packages test-assets
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT := v2.13.2
@@ -46,13 +46,18 @@ unit: test-packages
 
 # `make e2e RUN=TestName` runs some of them. The server too has the race detector, and
 # the points at which a test can have it kill itself.
-e2e: host-packages test-packages build test/sdk/node_modules $(TOOLS)/first-release
+e2e: test-packages test/sdk/node_modules test-assets
 	$(GO_BUILD) -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck ./test/standin
 	cp bin/mayfly-guest $(TOOLS)/race/
 	go test -race -count=1 -v -parallel 3 -timeout $(if $(MAYFLY_TEST_FULL),90m,28m) -run '$(RUN)' \
 		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
+
+# Tests have no route to Debian's mirrors, so images are built first. The first release has its own base.
+test-assets: host-packages build $(TOOLS)/first-release
+	$(AS_ROOT) bin/mayfly image build builder >/dev/null
+	[ ! -d $(TOOLS)/first-release ] || $(AS_ROOT) $(TOOLS)/first-release/mayfly setup
 
 # The driver suite on KVM: this machine's, or else that of an emulated one, which is too
 # slow for the race detector, and for MAYFLY_TEST_FULL. RUN picks tests, and MAYFLY_VMM one driver.
@@ -91,7 +96,7 @@ host-packages:
 
 test-packages:
 	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm xfsprogs=/usr/sbin/mkfs.xfs e2fsprogs=/usr/sbin/mke2fs \
-		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft
+		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc
 
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
 	GOBIN=$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

@@ -192,9 +192,14 @@ func (b box) exec(request api.ExecRequest) api.ExecResult {
 // sh returns the trimmed output of a script that must succeed.
 func (b box) sh(text string) string {
 	b.t.Helper()
-	result := b.exec(script(text))
+	return b.ok(script(text))
+}
+
+func (b box) ok(request api.ExecRequest) string {
+	b.t.Helper()
+	result := b.exec(request)
 	if result.ExitCode != 0 {
-		b.t.Fatalf("%s: %+v", text, result)
+		b.t.Fatalf("%s %s: %+v", request.Cmd, request.Args, result)
 	}
 	return strings.TrimSpace(result.Stdout)
 }

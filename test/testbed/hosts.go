@@ -37,6 +37,12 @@ one.test.      0 CNAME two.example.
 two.example.   0 A 203.0.113.50
 many.test.     300 A 203.0.113.60
 loop.test.     0 CNAME loop.test.
+registry.test. 300 A ` + registryAddress + `
+private.test.  300 A ` + registryAddress + `
+index.docker.io. 300 A ` + registryAddress + `
+packages.test. 300 A 203.0.113.80
+pypi.org.      300 A 203.0.113.80
+registry.npmjs.org. 300 A 203.0.113.80
 host.test.     300 A ` + HostAddress
 
 // Certificate returns one, in PEM, that signs itself.
@@ -55,7 +61,8 @@ func Certificate(names ...string) (certificate, key []byte, _ error) {
 // serve runs in the test hosts' namespace, where a socket then stays.
 func (n *Internet) serve() (err error) {
 	var key []byte
-	if n.CA, key, err = Certificate("a.test", "b.test", "cdn.test", "neighbour.test", "wild.test", "x.wild.test", "y.x.wild.test"); err != nil {
+	if n.CA, key, err = Certificate("a.test", "b.test", "cdn.test", "neighbour.test", "wild.test", "x.wild.test", "y.x.wild.test",
+		Registry, PrivateRegistry, "index.docker.io", "pypi.org", "registry.npmjs.org"); err != nil {
 		return err
 	}
 	pair, err := tls.X509KeyPair(n.CA, key)

@@ -48,6 +48,8 @@ type Internet struct {
 	// CA is the certificate, in PEM, of every host.
 	CA []byte
 
+	sites sync.Map // handlers, by host
+
 	mu   sync.Mutex
 	seen map[string]bool
 	// capture is read only on demand, so that what it holds is all that has arrived.
@@ -77,12 +79,23 @@ func StartInternet() (*Internet, error) {
 	if err := <-done; err != nil {
 		return nil, fmt.Errorf("start the test hosts: %w", err)
 	}
+	n.serveRegistries()
 	link, err := raise(Link, HostAddress+"/24")
-	if err != nil {
+	if err := cmp.Or(err, n.trust()); err != nil {
 		return nil, err
 	}
 	_, hosts, _ := net.ParseCIDR(hostsRange)
 	return n, netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: hosts, Gw: net.ParseIP(ResolverAddress)})
+}
+
+// trust has every server that this program starts believe the test hosts.
+func (n *Internet) trust() error {
+	fd, err := unix.MemfdCreate("ca.pem", unix.MFD_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	_, err = unix.Write(fd, n.CA)
+	return cmp.Or(err, os.Setenv("SSL_CERT_FILE", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), fd)))
 }
 
 func raise(name, address string) (netlink.Link, error) {
@@ -170,8 +183,15 @@ func (n *Internet) StopWatching() error {
 	return unix.Close(n.capture)
 }
 
+// Handle gives a host a site of its own.
+func (n *Internet) Handle(host string, site http.Handler) { n.sites.Store(host, site) }
+
 // web names the Host, after as many zeros as /zeros/N asks for. /echo echoes a body, and /sink drops it.
 func (n *Internet) web(w http.ResponseWriter, r *http.Request) {
+	if site, ok := n.sites.Load(r.Host); ok {
+		site.(http.Handler).ServeHTTP(w, r)
+		return
+	}
 	if r.TLS == nil {
 		n.note("http %s", r.Host)
 	}

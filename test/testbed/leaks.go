@@ -81,7 +81,7 @@ func (s *Server) Cgroups() (dirs []string) {
 }
 
 // lasting matches what a data directory holds once its daemon has stopped with no sandboxes.
-var lasting = regexp.MustCompile(`^(\.|id|boot|ingress|emulating|admin\.key|secret\.key|mayfly\.db|daemon\.(lock|log)|vms|assets(/\.\w+-[\w.-]+\.lock|/\w+-[\w.-]+(/.*)?)?|` +
+var lasting = regexp.MustCompile(`^(\.|id|boot|ingress|emulating|admin\.key|secret\.key|mayfly\.db|daemon\.(lock|log)|vms|uploads|layers(/\w+)?|assets(/\.\w+-[\w.-]+\.lock|/\w+-[\w.-]+(/.*)?)?|` +
 	`snapshots(/base-\w+(/(manifest\.json|sums\.json|memory|state|disk))?)?)$`)
 
 // Leaks lists the processes, cgroups, mounts, devices, rules and files that a stopped server with

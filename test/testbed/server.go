@@ -23,6 +23,7 @@ import (
 	"github.com/mayfly-vm/mayfly/client"
 	"github.com/mayfly-vm/mayfly/internal/crash"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/snapshot"
 )
 
@@ -82,8 +83,8 @@ func NewServerIn(parent string, seed *Server) (*Server, error) {
 	bases, _ := fs.Glob(os.DirFS(seed.DataDir()), "snapshots/base-*") // the pattern is valid
 	for _, name := range bases {
 		from, to := filepath.Join(seed.DataDir(), name), filepath.Join(s.DataDir(), name)
-		// Not those made of a user's disk, nor one that is still being sealed.
-		if base, _ := snapshot.Read(from); base != nil && base.Parent == "" && base.Sealed() {
+		// Not those made of a user's disk or image, nor one that is still being sealed.
+		if base, _ := snapshot.Read(from); base != nil && base.Parent == "" && base.StartOf == "" && !image.IsUsers(base.Image.Name) && base.Sealed() {
 			err = errors.Join(err, os.MkdirAll(to, 0o700), fsutil.LinkTree(to, from))
 		}
 	}

@@ -22,7 +22,7 @@ layer() {
 flatten() {
 	local i lower=
 	cd /image
-	modprobe -a loop
+	[ -e /dev/loop-control ] || mknod /dev/loop-control c 10 237 # opening it loads the module
 	for ((i = 1; i <= $1; i++)); do
 		mkdir "$i"
 		mount -t erofs -o ro,loop "$i.erofs" "$i"
