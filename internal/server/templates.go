@@ -96,7 +96,7 @@ func (s *server) templateLogs(x *exchange, in *templateLogsInput) error {
 
 func (s *server) imageRoutes() {
 	const images = "/v1/images"
-	op := operation("upload", http.MethodPost, "/v1/uploads", "Upload a build's context or an image's archive, to be used once within an hour")
+	op := operation("upload-blob", http.MethodPost, "/v1/uploads", "Upload a build's context or an image's archive, to be used once within an hour")
 	rawRoute(s, withBody(op, typeTar), jsonOf[api.Blob](s), func(x *exchange, _ *nothing) error {
 		blob, err := s.control.Receive(x.ctx, x.owner, x.body(bodyTimeout))
 		return answer(x, blob, err)

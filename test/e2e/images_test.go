@@ -168,9 +168,9 @@ func TestPullsAreRefused(t *testing.T) {
 		"nowhere.test/a:1":              {api.ReasonRegistry, "no such host"},
 		// These are the server under test itself.
 		strings.TrimPrefix(srv.URL, "http://") + "/a:1": {api.ReasonForbidden, "--open-range"},
-		"host.test/a:1": {api.ReasonForbidden, "--open-range"},
-		"python":        {api.ReasonInvalid, "with its tag"},
-		"A B:c":         {api.ReasonInvalid, "not an image's name"},
+		testbed.HostAddress + "/a:1":                    {api.ReasonForbidden, "--open-range"},
+		"python":                                        {api.ReasonInvalid, "with its tag"},
+		"A B:c":                                         {api.ReasonInvalid, "not an image's name"},
 		api.ArchivePrefix + strings.Repeat("0", 64): {api.ReasonNotFound, "load it again"},
 	} {
 		_, err := srv.Client.Create(t.Context(), api.CreateRequest{Rootfs: rootfs})

@@ -213,7 +213,7 @@ func (s *Server) Live() ([]api.Sandbox, error) {
 // Close destroys every sandbox and snapshot, stops the daemon, reports whatever it left
 // behind, and deletes the directory.
 func (s *Server) Close() (err error) {
-	if s.cmd != nil {
+	if s.cmd != nil && s.Client != nil {
 		live, listErr := s.Live()
 		for _, sb := range live {
 			_, destroyErr := s.Client.Destroy(context.Background(), sb.ID)

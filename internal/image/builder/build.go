@@ -70,13 +70,12 @@ func (b *Builder) prepare(ctx context.Context, job Job) (local map[string]string
 			return nil, err
 		}
 	}
-	const sector = 512
 	var distinct []Base
 	local, args := map[string]string{}, []string{"storage"}
 	for name, base := range job.Bases {
 		if local[name] = base.name(); !slices.ContainsFunc(distinct, func(other Base) bool { return other.Digest == base.Digest }) {
 			distinct = append(distinct, base)
-			args = append(args, base.dir(), strconv.FormatInt(base.Offset/sector, 10), strconv.FormatInt(base.Bytes/sector, 10))
+			args = append(args, base.dir(), strconv.FormatInt(base.Offset, 10))
 		}
 	}
 	store, err := storeOf(distinct)

@@ -18,14 +18,20 @@ layer() {
 	cat >/dev/null # the padding, which its digest covers
 }
 
+# attach mounts the filesystem that is in $1, $2 bytes from its start, on $3.
+attach() {
+	local options=ro,offset=$2
+	[ -e /dev/loop-control ] || mknod /dev/loop-control c 10 237 # opening it loads the module
+	[ -b "$1" ] && (($2 == 0)) && options=ro # which needs no loop device
+	mount --mkdir -t erofs -o "$options" "$1" "$3"
+}
+
 # flatten makes one image of /image/1.erofs to /image/$1.erofs.
 flatten() {
 	local i lower=
 	cd /image
-	[ -e /dev/loop-control ] || mknod /dev/loop-control c 10 237 # opening it loads the module
 	for ((i = 1; i <= $1; i++)); do
-		mkdir "$i"
-		mount -t erofs -o ro,loop "$i.erofs" "$i"
+		attach "$i.erofs" 0 "$i"
 		lower=$i${lower:+:}$lower
 	done
 	mkdir merged
@@ -41,9 +47,8 @@ context() {
 }
 
 # storage mounts the layer cache, and adds the store of base images on stdin to the one in it.
-# Each base is then: its directory there, its first sector on their drive, and its sectors.
+# Each base is then: its directory there, and its offset on their drive.
 storage() {
-	local n=0
 	mkdir -p /cache /context
 	mount -o noatime $cache /cache
 	rm -rf /cache/bases/overlay-images
@@ -51,9 +56,8 @@ storage() {
 	# A cached layer may lie on a base that this build does not have, so none is forgotten.
 	(cd /cache/bases/overlay-layers && echo "[$(cat -- *.layer | paste -sd,)]" >layers.json)
 	for (( ; $#; )); do
-		addpart $bases $((++n)) "$2" "$3"
-		mount -t erofs -o ro $bases$n "/cache/bases/$1"
-		shift 3
+		attach $bases "$2" "/cache/bases/$1"
+		shift 2
 	done
 	cat >$CONTAINERS_STORAGE_CONF <<-END
 		[storage]
