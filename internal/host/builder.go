@@ -31,9 +31,10 @@ type Building struct {
 
 // Files in a builder's directory.
 const (
-	outputFile = "output"
-	layersFile = "layers"
-	basesFile  = "bases"
+	outputFile  = "output"
+	layersFile  = "layers"
+	basesFile   = "bases"
+	stackedFile = "stacked"
 )
 
 // workshop is a builder VM, which makes one image. It is booted, and not restored, since

@@ -43,7 +43,8 @@ func (h *Host) Build(ctx context.Context, spec BuildSpec, log func(string)) (Ima
 			if err != nil {
 				return Image{}, err
 			}
-			base.Offset, offset = offset, offset+base.Bytes
+			top := base.Layers[len(base.Layers)-1]
+			base.Offset, offset = offset, offset+top.Offset+top.Bytes
 			placed[name], files = base, append(files, path)
 		}
 		job.Bases[use.Image] = placed[name]
@@ -62,11 +63,8 @@ func (h *Host) openBase(ctx context.Context, name string, log func(string)) (bas
 		return base, "", err
 	}
 	config, err := root.Config()
-	info, statErr := os.Stat(root.Path())
-	if err := cmp.Or(err, statErr); err != nil {
-		return base, "", err
-	}
-	return builder.Base{Digest: root.Digest, Config: config.Text, Bytes: info.Size()}, root.Path(), nil
+	layers, layersErr := root.Layers()
+	return builder.Base{Digest: root.Digest, Config: config.Text, Layers: layers}, root.Path(), cmp.Or(err, layersErr)
 }
 
 func (h *Host) runJob(ctx context.Context, spec BuildSpec, job builder.Job, bases []string, log func(string)) (Image, error) {
@@ -99,20 +97,38 @@ func (h *Host) runJob(ctx context.Context, spec BuildSpec, job builder.Job, base
 	if err == nil {
 		_, err = image.ParseConfig(built.Config)
 	}
-	name, size := image.BuiltPrefix+digest([]string{spec.Owner, built.ID}), int64(0)
+	name := image.BuiltPrefix + digest([]string{spec.Owner, built.ID})
 	defer h.holdImage(name)()
-	if err == nil && !h.hasImage(name) {
-		size, err = w.Export(ctx)
+	size, whole, isNew := int64(0), false, !h.hasImage(name)
+	if err == nil && isNew {
+		size, whole, err = w.Export(ctx, job)
 	}
 	if err != nil {
 		return Image{}, w.explain(ctx, err)
 	}
-	if w.keepLayers(ctx, spec.Owner); size > 0 {
-		if err := w.keep(ctx, name, size, built.Config); err != nil {
-			return Image{}, err
-		}
+	if w.keepLayers(ctx, spec.Owner); isNew && whole {
+		err = w.keep(ctx, name, size, built.Config)
+	} else if isNew {
+		err = w.keepAbove(ctx, spec.Images[job.Plan.Base], name, size, built.Config)
+	}
+	if err != nil {
+		return Image{}, err
 	}
 	return h.Image(ctx, name, log)
+}
+
+// keepAbove is keep for layers that follow those of another image.
+func (w *workshop) keepAbove(ctx context.Context, base, name string, size int64, config []byte) error {
+	w.vm.Kill()
+	root, err := w.host.root(ctx, base, w.Log)
+	output, stacked := w.vm.path(outputFile), w.vm.path(stackedFile)
+	if err := cmp.Or(err, os.Truncate(output, size)); err != nil {
+		return err
+	}
+	if err := w.host.concatenate(stacked, []string{root.Path(), output}); err != nil {
+		return hostError(err)
+	}
+	return hostError(w.host.images.Add(ctx, name, stacked, config))
 }
 
 // denials is a line that names some of what the egress rules stopped, if they stopped anything.
@@ -130,7 +146,7 @@ func denials(traffic Traffic) string {
 	return "\nthe build's egress rules denied " + strings.Join(names, ", ")
 }
 
-// concatenate makes one drive of several images, since a monitor has few to give.
+// concatenate makes one drive of several images.
 func (h *Host) concatenate(path string, files []string) error {
 	if len(files) == 1 {
 		return os.Link(files[0], path)

@@ -5,6 +5,7 @@ package image
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
 const rootFile = "root.erofs"
@@ -22,6 +24,17 @@ type Root struct{ Asset }
 // Path is the image's file. It is not compressed: a guest would pay for that on
 // every read.
 func (r Root) Path() string { return filepath.Join(r.Dir, rootFile) }
+
+// Layers says where in that file its filesystems are.
+func (r Root) Layers() ([]protocol.Extent, error) {
+	file, err := os.Open(r.Path())
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	size, err := file.Seek(0, io.SeekEnd)
+	return protocol.RootLayers(file, size), err
+}
 
 // The names of users' images begin with one of these.
 const (

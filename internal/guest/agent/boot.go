@@ -53,7 +53,7 @@ func boot() (disk int, used bool, err error) {
 		disk, err = unix.Open("/scratch", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		return err
 	}
-	for _, step := range []func() error{loadBootModules, loadDeviceModules, mountDisks, openDisk, switchRoot, mountSystem, configure} {
+	for _, step := range []func() error{loadBootModules, loadDeviceModules, mountScratch, openDisk, switchRoot, mountSystem, configure} {
 		if err := step(); err != nil {
 			return 0, false, err
 		}
@@ -97,21 +97,19 @@ func await(try func() error) error {
 	}
 }
 
-func mountDisks() error {
-	return mountAll(
-		mount{protocol.RootDisk, "/image", "erofs", unix.MS_RDONLY, ""},
-		mount{protocol.ScratchDisk, "/scratch", "ext4", unix.MS_NOATIME, ""},
-	)
+func mountScratch() error {
+	return mountAll(mount{protocol.ScratchDisk, "/scratch", "ext4", unix.MS_NOATIME, ""})
 }
 
 // switchRoot makes the image, overlaid with the scratch disk, the root.
 func switchRoot() error {
-	if err := errors.Join(os.MkdirAll("/scratch/upper", 0o755), os.MkdirAll("/scratch/work", 0o755)); err != nil {
+	lower, err := mountImage()
+	if err := errors.Join(err, os.MkdirAll("/scratch/upper", 0o755), os.MkdirAll("/scratch/work", 0o755)); err != nil {
 		return err
 	}
 	// Without redirect_dir, renaming one of the image's directories gives EXDEV.
-	const layers = "lowerdir=/image,upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on"
-	err := mountAll(
+	layers := "lowerdir=" + lower + ",upperdir=/scratch/upper,workdir=/scratch/work,redirect_dir=on"
+	err = mountAll(
 		mount{"overlay", newRoot, "overlay", unix.MS_NOATIME, layers},
 		mount{"/dev", newRoot + "/dev", "", unix.MS_MOVE, ""},
 	)

@@ -2,7 +2,7 @@ package protocol
 
 // What a guest finds when it boots.
 const (
-	// RootDisk is the read-only image, in erofs.
+	// RootDisk is the read-only image. See RootLayers.
 	RootDisk = "/dev/vda"
 	// ScratchDisk is the sandbox's writable disk, in ext4.
 	ScratchDisk = "/dev/vdb"

@@ -75,7 +75,9 @@ func (b *Builder) prepare(ctx context.Context, job Job) (local map[string]string
 	for name, base := range job.Bases {
 		if local[name] = base.name(); !slices.ContainsFunc(distinct, func(other Base) bool { return other.Digest == base.Digest }) {
 			distinct = append(distinct, base)
-			args = append(args, base.dir(), strconv.FormatInt(base.Offset, 10))
+			for i, layer := range base.Layers {
+				args = append(args, "overlay/"+base.layerID(i)+"/diff", strconv.FormatInt(base.Offset+layer.Offset, 10))
+			}
 		}
 	}
 	store, err := storeOf(distinct)
@@ -121,13 +123,21 @@ func (b *Builder) Build(ctx context.Context, job Job) (Built, error) {
 	return Built{id, image.Config}, nil
 }
 
-// Export writes what was built to the output drive, and returns how much of it that takes.
-func (b *Builder) Export(ctx context.Context) (int64, error) {
+// Export writes what a job built to the output drive, and returns how much of it that takes.
+// Unless that is the whole image, it is layers that follow those of the plan's base.
+func (b *Builder) Export(ctx context.Context, job Job) (size int64, whole bool, _ error) {
 	b.Log("writing the root image")
-	if _, err := b.ask(ctx, "write the image", nil, "export_built"); err != nil {
-		return 0, err
+	room := -1
+	if base, ok := job.Bases[job.Plan.Base]; ok {
+		room = protocol.MaxRootLayers - len(base.Layers)
 	}
-	return b.finish(ctx)
+	text, err := b.ask(ctx, "write the image", nil, "export_built", strconv.Itoa(room))
+	if err != nil {
+		return 0, false, err
+	}
+	text, whole = strings.CutSuffix(text, " whole")
+	size, err = b.sizeIn(text)
+	return size, whole || room < 0, err
 }
 
 // Release leaves the layer cache fit for another build.

@@ -115,17 +115,12 @@ func (c *capped) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// finish returns how much of the output drive the image takes.
-func (b *Builder) finish(ctx context.Context) (int64, error) {
-	text, err := b.ask(ctx, "write the image", nil, "finish")
-	if err != nil {
-		return 0, err
-	}
-	size, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || size <= 0 || size > b.DiskBytes || size%blockSize != 0 {
+// sizeIn reads the last line of what a function said as a size on the output drive.
+func (b *Builder) sizeIn(text string) (int64, error) {
+	const blockSize = 4096
+	size, err := strconv.ParseInt(text[strings.LastIndexByte(text, '\n')+1:], 10, 64)
+	if err != nil || size < 0 || size > b.DiskBytes || size%blockSize != 0 {
 		return 0, errNonsense
 	}
 	return size, nil
 }
-
-const blockSize = 4096

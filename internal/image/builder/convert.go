@@ -37,7 +37,11 @@ func (b *Builder) Convert(ctx context.Context, image *oci.Image) (int64, error) 
 			return 0, err
 		}
 	}
-	return b.finish(ctx)
+	text, err := b.ask(ctx, "write the image", nil, "measure")
+	if err != nil {
+		return 0, err
+	}
+	return b.sizeIn(text)
 }
 
 // unpacked counts the bytes of all layers. Not every bomb would fill a disk: padding is dropped.

@@ -3,10 +3,14 @@
 set -euo pipefail
 exec 2>&1
 output=/dev/vdd cache=/dev/vde bases=/dev/vdf
-export TMPDIR=/var/tmp CONTAINERS_STORAGE_CONF=/run/storage.conf
+# buildah makes overlays in TMPDIR, which the root could not hold, and keeps RUN's cache mounts there.
+export TMPDIR=/cache/tmp CONTAINERS_STORAGE_CONF=/run/storage.conf GOGC=400
+mkdir -p $TMPDIR
 
-# finish writes out the image, and prints its size from its superblock.
-finish() {
+[ -e /dev/loop-control ] || mknod /dev/loop-control c 10 237 # opening it loads the module
+
+# measure writes out the image, and prints its size from its superblock.
+measure() {
 	blockdev --flushbufs $output
 	echo "$(($(od -An -tu4 -j1060 -N4 $output) * 4096))"
 }
@@ -20,10 +24,9 @@ layer() {
 
 # attach mounts the filesystem that is in $1, $2 bytes from its start, on $3.
 attach() {
-	local options=ro,offset=$2
-	[ -e /dev/loop-control ] || mknod /dev/loop-control c 10 237 # opening it loads the module
-	[ -b "$1" ] && (($2 == 0)) && options=ro # which needs no loop device
-	mount --mkdir -t erofs -o "$options" "$1" "$3"
+	local device=$1
+	[ -b "$1" ] && (($2 == 0)) || device=$(losetup --find --show --read-only --offset "$2" "$1")
+	mount --mkdir -t erofs -o ro "$device" "$3"
 }
 
 # flatten makes one image of /image/1.erofs to /image/$1.erofs.
@@ -47,10 +50,11 @@ context() {
 }
 
 # storage mounts the layer cache, and adds the store of base images on stdin to the one in it.
-# Each base is then: its directory there, and its offset on their drive.
+# Each of their layers is then: its directory there, and its offset on their drive.
 storage() {
-	mkdir -p /cache /context
+	mkdir -p /context
 	mount -o noatime $cache /cache
+	mkdir -p $TMPDIR
 	rm -rf /cache/bases/overlay-images
 	tar --extract --warning=none --directory /cache
 	# A cached layer may lie on a base that this build does not have, so none is forgotten.
@@ -74,7 +78,7 @@ build() {
 	local ignored=/context/.dockerignore
 	[ -f $ignored ] || ignored=/dev/null
 	exec buildah build --layers --force-rm --format docker --pull=never --identity-label=false \
-		--network host --runtime crun --runtime-flag cgroup-manager=disabled --cap-add NET_RAW,AUDIT_WRITE \
+		--network host --security-opt seccomp=unconfined --runtime crun --runtime-flag cgroup-manager=disabled --cap-add NET_RAW,AUDIT_WRITE \
 		--ignorefile $ignored --iidfile /id --file /Dockerfile "$@" /context
 }
 
@@ -86,16 +90,34 @@ describe() {
 	cat "/cache/storage/overlay-images/${id#sha256:}/=$(printf %s "$id" | base64 -w0)"
 }
 
-# export_built makes a root image of it.
+# export_built writes what was built, and prints its size. That is its own layers, to follow
+# its base's, if it has $1 or fewer. Otherwise it is the whole image, and says so.
 export_built() {
-	local container
+	local container root links link dir size=0 own=()
 	container=$(buildah from --pull=never "$(</id)")
-	mkfs.erofs --quiet -b4096 $output "$(buildah mount "$container")"
+	root=$(buildah mount "$container")
+	IFS=: read -ra links <<<"$(<"$root/../lower")" # the top one first
+	for link in "${links[@]}"; do
+		dir=/cache/storage/overlay/$link/
+		[ -d "/cache/bases/overlay/$link" ] || [ -z "$(ls -A "$dir" || echo missing)" ] || own=("$dir" "${own[@]}")
+	done
+	if ((${#own[@]} > $1)); then
+		mkfs.erofs --quiet -b4096 $output "$root"
+		size="$(measure) whole" own=()
+	fi
+	for dir in "${own[@]}"; do
+		mkfs.erofs --quiet -b4096 /layer "$dir" # and not to the drive, all of which it would erase
+		dd if=/layer of=$output bs=4M seek="${size}B" oflag=direct status=none
+		size=$((size + $(stat -c %s /layer)))
+		rm /layer
+	done
 	buildah rm "$container" >/dev/null
+	echo "$size"
 }
 
 # release leaves the layer cache whole on its drive, and as small as it can.
 release() {
+	find $TMPDIR -mindepth 1 -maxdepth 1 ! -name 'buildah-cache*' -exec rm -rf --one-file-system {} +
 	fstrim /cache || true
 	umount --recursive /cache
 }

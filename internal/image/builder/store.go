@@ -11,11 +11,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
 // Pulling an image into buildah takes minutes under emulation. So each base is instead described
-// as an image of one layer in an "additional image store" of containers/storage, and its root
-// filesystem, which the host already has, is mounted as that layer's directory.
+// in an "additional image store" of containers/storage, and its filesystems, which the host
+// already has, are mounted as its layers' directories.
 
 // Base is an image that a Dockerfile names.
 type Base struct {
@@ -23,8 +25,9 @@ type Base struct {
 	Digest string
 	// Config is the "config" object of an OCI image.
 	Config json.RawMessage
-	// Offset and Bytes are its place on the bases' drive.
-	Offset, Bytes int64
+	// Offset is its place on the bases' drive, from which those of its Layers count.
+	Offset int64
+	Layers []protocol.Extent
 }
 
 const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -32,11 +35,20 @@ const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
 func hexDigest(text []byte) string { return fmt.Sprintf("%x", sha256.Sum256(text)) }
 
 // layerID stands in for the digest of a tar archive that is never made.
-func (b Base) layerID() string { return hexDigest([]byte(b.Digest)) }
+func (b Base) diffID(layer int) string {
+	return "sha256:" + hexDigest(fmt.Append(nil, b.Digest, layer))
+}
 
-func (b Base) name() string { return "localhost/" + b.layerID()[:20] }
+// layerID chains those, as containers/storage does to look for a layer that it may have.
+func (b Base) layerID(layer int) string {
+	id := b.diffID(0)[len("sha256:"):]
+	for i := 1; i <= layer; i++ {
+		id = hexDigest([]byte(id + "+" + b.diffID(i)[len("sha256:"):]))
+	}
+	return id
+}
 
-func (b Base) dir() string { return "overlay/" + b.layerID() + "/diff" }
+func (b Base) name() string { return "localhost/" + b.layerID(0)[:20] }
 
 type object = map[string]any
 
@@ -59,9 +71,13 @@ func (b Base) config() []byte {
 	if !slices.ContainsFunc(typed.Env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }) {
 		fields["Env"] = append(typed.Env, defaultPath)
 	}
+	var diffs []string
+	for i := range b.Layers {
+		diffs = append(diffs, b.diffID(i))
+	}
 	return encode(object{
-		"architecture": "amd64", "os": "linux", "created": epoch, "config": fields, "history": []object{{"created": epoch}},
-		"rootfs": object{"type": "layers", "diff_ids": []string{"sha256:" + b.layerID()}},
+		"architecture": "amd64", "os": "linux", "created": epoch, "config": fields, "history": slices.Repeat([]object{{"created": epoch}}, len(diffs)),
+		"rootfs": object{"type": "layers", "diff_ids": diffs},
 	})
 }
 
@@ -83,26 +99,38 @@ func storeOf(bases []Base) ([]byte, error) {
 	file := func(name string, content []byte) { add(tar.TypeReg, name, "", content) }
 	add(tar.TypeDir, "overlay/", "", nil)
 	for _, base := range bases {
-		layer, config := base.layerID(), base.config()
-		id, link := hexDigest(config), base32.StdEncoding.EncodeToString([]byte(layer))[:26]
-		add(tar.TypeDir, base.dir()+"/", "", nil)
-		add(tar.TypeSymlink, "overlay/l/"+link, "../"+layer+"/diff", nil)
-		file("overlay/"+layer+"/link", []byte(link))
-		file("overlay-layers/"+layer+".layer", append(encode(object{
-			"id": layer, "created": epoch, "diff-digest": "sha256:" + layer, "diff-size": base.Bytes,
-			"compressed-diff-digest": "sha256:" + layer, "compressed-size": base.Bytes,
-		}), '\n'))
-
 		const media = "application/vnd.docker."
+		var (
+			top       string
+			lower     []string
+			described []object
+		)
+		for i, extent := range base.Layers {
+			layer, diff := base.layerID(i), base.diffID(i)
+			link := base32.StdEncoding.EncodeToString([]byte(layer))[:26]
+			add(tar.TypeDir, "overlay/"+layer+"/diff/", "", nil)
+			add(tar.TypeSymlink, "overlay/l/"+link, "../"+layer+"/diff", nil)
+			file("overlay/"+layer+"/link", []byte(link))
+			if i > 0 {
+				file("overlay/"+layer+"/lower", []byte(strings.Join(lower, ":")))
+			}
+			file("overlay-layers/"+layer+".layer", append(encode(object{
+				"id": layer, "parent": top, "created": epoch, "diff-digest": diff, "diff-size": extent.Bytes, "compressed-diff-digest": diff, "compressed-size": extent.Bytes,
+			}), '\n'))
+			top, lower = layer, slices.Insert(lower, 0, "l/"+link)
+			described = append(described, object{"mediaType": media + "image.rootfs.diff.tar", "size": extent.Bytes, "digest": diff})
+		}
+		config := base.config()
+		id := hexDigest(config)
 		manifest := encode(object{
 			"schemaVersion": 2, "mediaType": media + "distribution.manifest.v2+json",
 			"config": object{"mediaType": media + "container.image.v1+json", "size": len(config), "digest": "sha256:" + id},
-			"layers": []object{{"mediaType": media + "image.rootfs.diff.tar", "size": base.Bytes, "digest": "sha256:" + layer}},
+			"layers": described,
 		})
 		file("overlay-images/"+id+"/manifest", manifest)
 		file("overlay-images/"+id+"/="+base64.StdEncoding.EncodeToString([]byte("sha256:"+id)), config)
 		images = append(images, object{
-			"id": id, "layer": layer, "names": []string{base.name() + ":latest"}, "created": epoch, "metadata": "{}",
+			"id": id, "layer": top, "names": []string{base.name() + ":latest"}, "created": epoch, "metadata": "{}",
 			"digest":           "sha256:" + hexDigest(manifest),
 			"big-data-names":   []string{"manifest", "sha256:" + id},
 			"big-data-sizes":   object{"manifest": len(manifest), "sha256:" + id: len(config)},
