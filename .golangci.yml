@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [faults, kvm]
+  build-tags: [faults, images, kvm]
 
 linters:
   default: standard

@@ -1,7 +1,7 @@
 SHELL := /bin/bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup run test test-full test-kvm kvm-slice unit e2e lint bench generate clean host-packages test-packages test-assets
+.PHONY: build setup run test test-full test-images test-kvm kvm-slice unit e2e lint bench generate clean host-packages test-packages test-assets
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT := v2.13.2
@@ -38,7 +38,7 @@ run: setup
 test: lint unit e2e kvm-slice
 
 test-full: export MAYFLY_TEST_FULL := 1
-test-full: lint unit e2e test-kvm
+test-full: lint unit e2e test-images test-kvm
 
 # The seed makes the property tests repeatable.
 unit: test-packages
@@ -46,13 +46,18 @@ unit: test-packages
 
 # `make e2e RUN=TestName` runs some of them. The server too has the race detector, and
 # the points at which a test can have it kill itself.
-e2e: test-packages test/sdk/node_modules test-assets
+e2e test-images: test-packages test/sdk/node_modules test-assets
+	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
 	$(GO_BUILD) -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck ./test/standin
 	cp bin/mayfly-guest $(TOOLS)/race/
-	go test -race -count=1 -v -parallel 3 -timeout $(if $(MAYFLY_TEST_FULL),90m,28m) -run '$(RUN)' \
+	go test -race -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
 		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
+
+# The large built-in images, and the builds that take minutes.
+test-images: TAGS := images
+test-images: RUN ?= ^TestImages
 
 # Tests have no route to Debian's mirrors, so images are built first. The first release has its own base.
 test-assets: host-packages build $(TOOLS)/first-release

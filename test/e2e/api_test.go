@@ -41,7 +41,7 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{create, `[]`, 400, "expected object|/openapi.json"},
 		{create, with(`"disk_mib":"big"`), 400, "disk_mib|expected integer"},
 		{create, with(`"disk_mib":5`), 400, "disk_mib|multiple of 10240"},
-		{create, with(`"rootfs":"devbox:9"`), 400, `unknown rootfs "devbox:9"|base`},
+		{create, with(`"rootfs":"devbox"`), 400, `unknown rootfs "devbox"|devbox:1`},
 		{create, with(`"name":"Not OK"`), 400, "Not OK|lower-case"},
 		{create, with(`"name":"taken"`), 409, "already named|another name"},
 		{create, with(`"envs":{"1A":"x"}`), 400, "1A|underscores"},
@@ -118,7 +118,7 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{"PATCH " + b.path(""), `{"auto_pause_after_seconds":0}`, 400, "60 and 86400"},
 		{"PATCH " + b.path(""), `{"name":"other"}`, 400, "cannot be edited"},
 		{"PATCH " + b.path(""), `{"egress":["a.test"]}`, 400, "/egress"},
-		{"GET /v1/templates", "", 501, "does not support templates"},
+		{"GET /v1/disks", "", 501, "does not support"},
 	} {
 		what := fmt.Sprintf("%s %.60s", c.route, c.body)
 		method, path, _ := strings.Cut(c.route, " ")

@@ -21,10 +21,10 @@ func TestCreateOSTypeScriptSDKOnTheNetwork(t *testing.T) {
 
 // runSDK runs the published CreateOS SDK, unmodified. A script refuses to run without a
 // loopback URL, since the SDK's default is its vendor's service.
-func runSDK(t *testing.T, s *testbed.Server, script string) {
+func runSDK(t *testing.T, s *testbed.Server, script string, env ...string) {
 	node := exec.CommandContext(t.Context(), "node", script)
 	node.Dir = "../sdk"
-	node.Env = append(os.Environ(), "CREATEOS_SANDBOX_BASE_URL="+s.URL, "CREATEOS_SANDBOX_API_KEY="+s.Key)
+	node.Env = append(append(os.Environ(), env...), "CREATEOS_SANDBOX_BASE_URL="+s.URL, "CREATEOS_SANDBOX_API_KEY="+s.Key)
 	out, err := node.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, out)

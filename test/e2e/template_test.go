@@ -29,7 +29,6 @@ func awaitBuild(t *testing.T, s *testbed.Server, id string) (api.Template, strin
 	t.Helper()
 	var log strings.Builder
 	final, err := s.Client.FollowTemplate(t.Context(), id, 0, func(line api.TemplateLog) {
-		t.Log(line.Time.Format("04:05.0"), line.Line)
 		fmt.Fprintln(&log, line.Line)
 	})
 	check(t, err)
@@ -37,15 +36,6 @@ func awaitBuild(t *testing.T, s *testbed.Server, id string) (api.Template, strin
 	check(t, err)
 	equal(t, "the log's last word", final.Status, template.Status)
 	return template, log.String()
-}
-
-func mustBuild(t *testing.T, s *testbed.Server, request api.TemplateRequest) api.Template {
-	t.Helper()
-	template, log := build(t, s, request)
-	if template.Status != api.TemplateReady {
-		t.Fatalf("the build failed:\n%s", log)
-	}
-	return template
 }
 
 func TestDockerfile(t *testing.T) {
@@ -80,7 +70,6 @@ USER app
 		return newCLI(t, "template", "build", "app", dir, "--shape", small, "--build-arg", "VERSION=2", "--egress", "packages.test").local(s).run()
 	}
 	first := rebuild("RUN echo one >last")
-	t.Log(first.stderr)
 	contains(t, "its id", first.ok(t), api.TemplatePrefix)
 	contains(t, "the live log", first.stderr, "pulling "+busybox, "RUN wget", "FROM "+busybox)
 
@@ -98,7 +87,6 @@ USER app
 	built, snap := b.ash("cat /built"), b.snapshot(api.SnapshotRequest{})
 
 	second := rebuild("RUN echo two >last")
-	t.Log(second.stderr)
 	second.ok(t)
 	equal(t, "steps taken from the cache", strings.Count(second.stderr, "Using cache"), 8)
 	equal(t, "downloads", downloads.Load(), 1)
@@ -116,4 +104,30 @@ USER app
 	b.resume()
 	equal(t, "a sandbox of the first", b.ash("tool; cat last"), "tool /2\none")
 	equal(t, "a snapshot of the first", createOn(t, s, api.CreateRequest{SnapshotID: snap.ID}).ash("id -un; tool"), "app\ntool /2")
+}
+
+func TestStartCommand(t *testing.T) {
+	t.Parallel()
+	s := imageServer(t)
+	// It is slow to begin, and each start would give it another name.
+	const server = `sleep 3; mkdir /site; cat /proc/sys/kernel/random/uuid >/site/index.html; echo serving; exec busybox httpd -f -p 8000 -h /site`
+	built := newCLI(t, "template", "build", "warm", "--base", "base", "--shape", small, "--start", server, "--ready-port", "8000", "--json").local(s).run()
+	equal(t, "its status", decode[api.Template](t, built.ok(t)).Status, api.TemplateReady)
+	equal(t, "a builder was needed", strings.Contains(built.stderr, "builder"), false)
+
+	pages, random := map[string]bool{}, map[string]bool{}
+	for range 8 {
+		b := createOn(t, s, api.CreateRequest{Rootfs: "warm", Shape: small, IngressEnabled: true})
+		pages[visit(t, b.url(8000)).body], random[b.ash("od -An -N16 -tx8 /dev/urandom")] = true, true
+		if len(random) == 8 {
+			b.hasTheTime()
+			equal(t, "what it serves", pages[b.ash("cat /site/index.html")+"\n"], true)
+			equal(t, "its log", b.ash("cat /var/log/mayfly-start.log"), "serving")
+		}
+		b.destroy()
+	}
+	equal(t, "servers that were started", len(pages), 1)
+	equal(t, "different random bytes", len(random), 8)
+	check(t, s.Client.DeleteTemplate(t.Context(), "warm"))
+	eventually(t, "its snapshot to go", func() bool { return usersBases(s) == 0 })
 }

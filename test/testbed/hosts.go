@@ -41,6 +41,7 @@ registry.test. 300 A ` + registryAddress + `
 private.test.  300 A ` + registryAddress + `
 index.docker.io. 300 A ` + registryAddress + `
 packages.test. 300 A 203.0.113.80
+apt.test.      300 A 203.0.113.80
 pypi.org.      300 A 203.0.113.80
 registry.npmjs.org. 300 A 203.0.113.80
 host.test.     300 A ` + HostAddress

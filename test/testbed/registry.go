@@ -92,6 +92,13 @@ func Tar(entries ...Entry) []byte {
 	return out.Bytes()
 }
 
+// TarHeader begins a file of an archive.
+func TarHeader(name string, size int64) io.Reader {
+	var out bytes.Buffer
+	_ = tar.NewWriter(&out).WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o644}) // to memory
+	return &out
+}
+
 // Image makes one of tar archives, the lowest first. They may be compressed.
 func Image(config v1.Config, layers ...[]byte) (v1.Image, error) {
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Config: config, RootFS: v1.RootFS{Type: "layers"}})

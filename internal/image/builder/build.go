@@ -40,7 +40,11 @@ type StepError struct {
 	// DiskFull says that this seems to be why.
 	DiskFull bool
 	output   string
+	cause    error
 }
+
+// Unwrap returns what cut the step short, if anything did.
+func (e *StepError) Unwrap() error { return e.cause }
 
 func (e *StepError) Error() string {
 	if e.Line == 0 {
@@ -108,6 +112,8 @@ func (b *Builder) Build(ctx context.Context, job Job) (Built, error) {
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		exit.said = output.tail()
 		return Built{}, &StepError{Step: output.step, DiskFull: exit.full(), output: exit.Error()}
+	} else if err != nil && ctx.Err() != nil {
+		return Built{}, &StepError{Step: output.step, output: strings.TrimSpace(output.tail() + "\n" + context.Cause(ctx).Error()), cause: context.Cause(ctx)}
 	} else if err != nil {
 		return Built{}, err
 	}
