@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -52,7 +53,10 @@ func (e *exitError) Error() string {
 	return e.said
 }
 
-func (e *exitError) full() bool { return strings.Contains(strings.ToLower(e.said), "no space left") }
+// noSpace has GNU tar's words for it too.
+var noSpace = regexp.MustCompile(`(?i)no space left|wrote only \d+ of`)
+
+func (e *exitError) full() bool { return noSpace.MatchString(e.said) }
 
 // run calls a function of steps.sh, with any input.
 func (b *Builder) run(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
