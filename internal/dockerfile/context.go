@@ -22,12 +22,12 @@ const ignoreFile = ".dockerignore"
 // As with Docker, one that is named for the Dockerfile, such as Dockerfile.dockerignore, wins.
 func PackContext(w io.Writer, dir, dockerfile string) error {
 	name := dockerfile + ignoreFile
-	file, err := os.Open(name)
-	own := err == nil && dockerfile != ""
+	_, err := os.Stat(name)
+	own := dockerfile != "" && !errors.Is(err, fs.ErrNotExist)
 	if !own {
 		name = filepath.Join(dir, ignoreFile)
-		file, err = os.Open(name)
 	}
+	file, err := os.Open(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return tarball.Pack(w, dir)
 	} else if err != nil {
@@ -67,7 +67,7 @@ func mayRestore(p *patternmatcher.Pattern, dir string) bool {
 		if i == len(parts) {
 			return false
 		}
-		if strings.Contains(parts[i], "**") {
+		if strings.Contains(parts[i], "**") || strings.Contains(parts[i], "[") { // either can match a slash
 			return true
 		}
 		if match, _ := filepath.Match(parts[i], name); !match {

@@ -3,7 +3,6 @@
 package dockerfile
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -106,7 +105,10 @@ func Parse(text string, options Options) (*Plan, error) {
 			return nil, err
 		}
 	}
-	if err := cmp.Or(r.begin(1), r.choose(options.Target)); err != nil {
+	if err := r.begin(1); err != nil {
+		return nil, err
+	}
+	if err := r.choose(options.Target); err != nil {
 		return nil, err
 	}
 	return r.Plan, nil
@@ -118,6 +120,8 @@ type reader struct {
 	lex     *shell.Lex
 	// The variables from before the first FROM, and those of the current stage.
 	global, local map[string]string
+	// expanded counts the bytes read from variables, and those that words have grown by.
+	expanded int
 }
 
 func (r *reader) read(text string) error {
@@ -130,7 +134,14 @@ func (r *reader) read(text string) error {
 		return at(line, "%v", err)
 	}
 	r.lex = shell.NewLex(parsed.EscapeToken)
-	for _, node := range parsed.AST.Children {
+	nodes := parsed.AST.Children
+	// The base goes before any ARG, which would otherwise be out of the steps' scope.
+	if r.options.Base != "" && len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n *parser.Node) bool { return strings.EqualFold(n.Value, command.From) }) {
+		if err := r.begin(nodes[0].StartLine); err != nil {
+			return err
+		}
+	}
+	for _, node := range nodes {
 		if err := r.instruction(node); err != nil {
 			return err
 		}
@@ -182,9 +193,7 @@ func (r *reader) instruction(node *parser.Node) error {
 	current.usesContext = current.usesContext || readsContext(kind, node.Flags, words)
 	for _, flag := range node.Flags {
 		if match := fromFlag.FindStringSubmatch(flag); match != nil {
-			variables := maps.Clone(r.global)
-			maps.Copy(variables, r.local)
-			current.sources = append(current.sources, r.source(match[1], variables, step, node.EndLine))
+			current.sources = append(current.sources, r.source(match[1], r.local, step, node.EndLine))
 		}
 	}
 	return nil
@@ -204,25 +213,38 @@ func readsContext(kind string, flags, words []string) bool {
 
 // expand bounds its result: ARG A=$A$A, repeated, doubles at each line.
 func (r *reader) expand(word string, variables map[string]string) (string, error) {
-	const maxReferences = 64
+	const maxReferences, maxExpandedBytes = 64, 64 << 10
 	// A substitution within a variable can square its length.
-	if strings.Count(word, "$") > maxReferences || len(word) > api.MaxPathBytes || len(substitution.FindAllString(word, 2)) > 1 {
+	references := strings.Count(word, "$")
+	if references > maxReferences || (references > 0 && r.expanded > maxExpandedBytes) || len(word) > api.MaxPathBytes || len(substitution.FindAllString(word, 2)) > 1 {
 		return "", errors.New("it is too long or involved")
 	}
-	value, _, err := r.lex.ProcessWord(word, environment(variables))
+	value, _, err := r.lex.ProcessWord(word, environment{r, variables})
+	r.expanded += max(0, len(value)-len(word))
 	return value[:min(len(value), api.MaxImageNameBytes+1)], err
 }
 
-var substitution = regexp.MustCompile(`\$\{\w+/`)
+var substitution = regexp.MustCompile(`\$\{(?:[\pL\pN_]+|.)/`)
 
-type environment map[string]string
-
-func (e environment) Get(key string) (string, bool) {
-	value, ok := e[key]
-	return value[:min(len(value), api.MaxImageNameBytes+1)], ok
+// environment is a scope's variables, and behind them the global ones.
+type environment struct {
+	reader *reader
+	scope  map[string]string
 }
 
-func (e environment) Keys() []string { return slices.Collect(maps.Keys(e)) }
+func (e environment) Get(key string) (string, bool) {
+	value, ok := e.scope[key]
+	if !ok {
+		value, ok = e.reader.global[key]
+	}
+	value = value[:min(len(value), api.MaxImageNameBytes+1)]
+	e.reader.expanded += len(value)
+	return value, ok
+}
+
+func (e environment) Keys() []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(e.scope)), maps.Keys(e.reader.global))
+}
 
 func (r *reader) declare(scope map[string]string, words []string) {
 	for _, word := range words {
@@ -318,13 +340,20 @@ func (r *reader) choose(target string) error {
 }
 
 func (r *reader) need(s *stage, from source) error {
+	index, err := strconv.Atoi(from.image)
+	isFlag := from.step != s.steps[0]
 	switch {
 	case !s.needed:
 	case from.problem != nil:
 		return from.problem
-	case from.stage != nil || from.image == scratch || slices.ContainsFunc(r.Images, func(u Use) bool { return u.Image == from.image }):
-	case r.stageNamed(from.image) != nil && from.step != s.steps[0]:
+	case from.stage == s:
+		return at(from.step.Line, "a step cannot take files from its own stage")
+	case from.stage != nil || from.image == scratch:
+	case isFlag && err == nil && (index < 0 || index >= len(r.stages)):
+		return at(from.step.Line, "there is no stage %d; the first is 0", index)
+	case isFlag && (err == nil || r.stageNamed(from.image) != nil):
 		return at(from.step.Line, "stage %s comes later; move it before this one", from.image)
+	case slices.ContainsFunc(r.Images, func(u Use) bool { return u.Image == from.image }):
 	case len(r.Images) == api.MaxImagesPerBuild:
 		return at(from.step.Line, "a build may use %d images", api.MaxImagesPerBuild)
 	default:

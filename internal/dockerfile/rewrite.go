@@ -14,7 +14,7 @@ func (p *Plan) Rewrite(local map[string]string) string {
 	for _, s := range slices.Backward(p.stages) {
 		for _, from := range s.sources[1:] {
 			if name := from.nameAmong(p.stages, local); name != "" {
-				flag := regexp.MustCompile(`([-,=]from=["']?)` + regexp.QuoteMeta(from.written) + `(["']?(?:[\s,\\]|$))`)
+				flag := regexp.MustCompile(`([-,=]from=["']?)` + regexp.QuoteMeta(from.written) + `(["']?(?:[\s,\\\x60]|$))`)
 				for i := from.step.Line - 1; i < from.end && !replaceFirst(&lines[i], flag, name); i++ {
 				}
 			}
@@ -45,10 +45,11 @@ func (s source) nameAmong(stages []*stage, local map[string]string) string {
 
 func replaceFirst(line *string, flag *regexp.Regexp, name string) bool {
 	at := flag.FindStringSubmatchIndex(*line)
-	if at != nil {
-		*line = (*line)[:at[3]] + name + (*line)[at[4]:]
+	if at == nil || strings.HasPrefix(strings.TrimSpace(*line), "#") {
+		return false
 	}
-	return at != nil
+	*line = (*line)[:at[3]] + name + (*line)[at[4]:]
+	return true
 }
 
 var announcement = regexp.MustCompile(`(?:\[(\d{1,6})/\d+\] )?STEP (\d{1,6})/(\d{1,6}): `)

@@ -2,6 +2,7 @@ package oci
 
 import (
 	"context"
+	"path"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -21,11 +22,14 @@ func ParseReference(text string) (Reference, error) {
 		return Reference{}, invalid("an image's name may have %d bytes", api.MaxImageNameBytes)
 	}
 	ref, err := name.ParseReference(text)
-	if err != nil || strings.Contains(text, "//") || strings.HasPrefix(text, "/") || strings.HasPrefix(text, ".") || strings.HasPrefix(text, "~") {
+	if err != nil || !isClean(ref.Context().RepositoryStr()) || strings.Contains(text, "//") || strings.HasPrefix(text, "/") || strings.HasPrefix(text, ".") || strings.HasPrefix(text, "~") {
 		return Reference{}, invalid("%.100q is not an image's name, such as alpine:3.20 or ghcr.io/team/app:v1", text)
 	}
 	return Reference{ref}, nil
 }
+
+// isClean refuses a repository that would mean another as a part of a URL.
+func isClean(repository string) bool { return path.Clean("/"+repository) == "/"+repository }
 
 // Registry is the host, with any port.
 func (r Reference) Registry() string { return hostOf(r.ref.Context().RegistryStr()) }
