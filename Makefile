@@ -70,6 +70,7 @@ test-kvm kvm-slice: host-packages test-packages build $(if $(HAS_KVM),,$(TOOLS)/
 	CGO_ENABLED=0 $(GO_BUILD) -tags faults -ldflags '-s -w $(STAMP)' -o $(TOOLS)/kvm/ ./cmd/mayfly ./test/kvm ./test/jailcheck ./test/standin
 	CGO_ENABLED=0 go test -c -trimpath -tags kvm -ldflags '-s -w' -o $(TOOLS)/kvm/ ./test/e2e
 	cp bin/mayfly-guest $(TOOLS)/kvm/
+	$(if $(filter test-kvm,$@),$(AS_ROOT) bin/mayfly image build builder >/dev/null)
 	@$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(TOOLS)/kvm" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL) \
 		$(TOOLS)/kvm/kvm -outer $(TOOLS)/outer.tar -run '$(RUN)' -slice=$(if $(filter kvm-slice,$@),true,false)
 
@@ -85,6 +86,7 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modu
 
 bench: setup
 	scripts/install-packages runc=runc
+	$(AS_ROOT) bin/mayfly image build builder >/dev/null
 	$(GO_BUILD) -o $(TOOLS)/ ./test/bench
 	$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(CURDIR)/bin" $(TOOLS)/bench $(BENCH_FLAGS)
 

@@ -24,12 +24,12 @@ import (
 const quiet = 300 * time.Millisecond
 
 // timeCreate times a create as a client sees it, and on to the result of `true`.
-func timeCreate(ctx context.Context, c *client.Client, round int, egress []string) (created, result time.Duration, err error) {
+func timeCreate(ctx context.Context, c *client.Client, round int, rootfs string, egress []string) (created, result time.Duration, err error) {
 	request := api.CreateRequest{
 		Name:   fmt.Sprint("bench-", round),
 		Envs:   map[string]string{"TOKEN": "0123456789abcdef", "MODE": "bench"},
 		Labels: map[string]string{"suite": "bench", "round": fmt.Sprint(round)},
-		Egress: egress,
+		Rootfs: rootfs, Egress: egress,
 	}
 	time.Sleep(quiet)
 	began := time.Now()
@@ -65,7 +65,7 @@ func (r *results) measurePooled(ctx context.Context, s *testbed.Server) error {
 		if err != nil {
 			return err
 		}
-		created, result, err := timeCreate(ctx, s.Client, round, nil)
+		created, result, err := timeCreate(ctx, s.Client, round, "", nil)
 		if err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func (r *results) measureUnpooled(ctx context.Context, s *testbed.Server) error 
 		return err
 	}
 	for round := range *rounds {
-		_, result, err := timeCreate(ctx, s.Client, round, nil)
+		_, result, err := timeCreate(ctx, s.Client, round, "", nil)
 		if err != nil {
 			return err
 		}

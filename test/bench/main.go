@@ -72,6 +72,7 @@ type results struct {
 	evalSkipped                                error
 	small, large                               cycleResult
 	fork                                       []forkResult
+	template                                   templateResult
 	reflink                                    reflinkResult
 	network                                    networkResult
 }
@@ -93,6 +94,7 @@ func run(ctx context.Context) (err error) {
 	}{
 		{"create from the pool, and runc", r.measurePooled},
 		{"create with an empty pool", r.measureUnpooled},
+		{"create from a template", r.measureTemplate},
 		{"eval", r.measureEval},
 		{"cold boot", r.measureColdBoot},
 		{"pause and resume, and a plain save and load", r.measureCycles},

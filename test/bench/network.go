@@ -83,7 +83,7 @@ func (r *results) measureNetwork(ctx context.Context, s *testbed.Server) error {
 		if err := s.AwaitPool(2); err != nil {
 			return 0, err
 		}
-		created, _, err := timeCreate(ctx, s.Client, round, egress)
+		created, _, err := timeCreate(ctx, s.Client, round, "", egress)
 		return created, err
 	})
 	if err == nil {

@@ -34,6 +34,16 @@ func (r *results) print() error {
 	row("create with an empty pool, to the first result", r.unpooled)
 	row("cold boot, to the first result", r.cold)
 	row("runc run true", r.runc)
+	for _, c := range []struct {
+		name string
+		creates
+	}{{"base", r.template.base}, {"a template", r.template.built}} {
+		row("in turns, "+c.name+": create from the pool", c.pooled)
+		row("in turns, "+c.name+": the same, to the first result", c.pooledResult)
+		row("in turns, "+c.name+": with an empty pool, to the first result", c.unpooled)
+	}
+	row("build of that template", r.template.first)
+	row("the same, after a change to its last line", r.template.again)
 	for _, c := range []cycleResult{r.small, r.large} {
 		row(c.name+": pause", c.pause)
 		row(c.name+": pause of a resumed sandbox", c.pauseAgain)
@@ -76,6 +86,9 @@ func (r *results) print() error {
 	atMost := func(name string, figure, most float64) {
 		target(name, figure, fmt.Sprint("≤ ", most), figure <= most)
 	}
+	atMost("create from the pool: a template / base", r.template.built.pooled.over(r.template.base.pooled), 1.1)
+	atMost("the same, to the first result", r.template.built.pooledResult.over(r.template.base.pooledResult), 1.1)
+	atMost("the same, with an empty pool", r.template.built.unpooled.over(r.template.base.unpooled), 1.1)
 	atLeast("512 MiB: plain save / pause", r.small.save.over(r.small.pause), 3)
 	atLeast("4 GiB: plain save / pause", r.large.save.over(r.large.pause), 3)
 	atLeast("512 MiB: plain save / pause of a resumed sandbox", r.small.save.over(r.small.pauseAgain), 3)

@@ -207,3 +207,13 @@ func TestFirecrackerIsInstalledAndKept(t *testing.T) {
 	restart()
 	equal(t, "builds that are kept once nothing needs the first", len(firecrackersIn(assets)), 1)
 }
+
+// A builder has more drives than a sandbox, and is booted.
+func TestABuilderRunsOnKVM(t *testing.T) {
+	s := imageServer(t)
+	template, log := build(t, s, api.TemplateRequest{
+		Name: "app", Dockerfile: "FROM " + busybox + "\nRUN --mount=target=/context wget -qO- a.test | cat /context/file - >/both", Context: upload(t, s, testbed.Tar(entry{Name: "file", Content: "from "})),
+	})
+	equal(t, log, template.Status, api.TemplateReady)
+	equal(t, "what it built", createOn(t, s, api.CreateRequest{Rootfs: "app", Shape: small}).ash("cat /both"), "from a.test")
+}

@@ -91,6 +91,13 @@ func makeOuterDisk(ctx context.Context, dir string, withFirecracker bool) (*imag
 		{"cp", "-r", filepath.Dir(testbed.Binary()), root + outerBin},
 		{"cp", "-r", "--parents", "examples", "test/e2e", root + outerBin},
 	}
+	if !*slice {
+		builder, err := images.Root(ctx, image.Builder, progress)
+		if err != nil {
+			return nil, err
+		}
+		commands = append(commands, []string{"cp", "-a", "--reflink=auto", builder.Dir, cache})
+	}
 	if withFirecracker {
 		for _, name := range []string{"firecracker", "jailer"} {
 			path, _ := exec.LookPath(name) // they have been found before

@@ -42,6 +42,8 @@ var suiteTests = []string{
 	// The network
 	"TestEachKindOfRule", "TestRootInTheGuestCannotGetPastTheRules", "TestAChangeCutsWhatItNoLongerAllows", "TestRulesOutlastPausesForksAndTheDaemon",
 	"TestPrivateNetworks", "TestURLsOfASandboxsPorts", "TestFilterAgreesWithAPlainModel", "TestFilterOnCraftedPackets",
+	// Images
+	"TestABuilderRunsOnKVM",
 	// Adoption and leaks
 	"TestServerKilledAndRestarted", "TestDaemonKilledAtAnyPoint", "TestDaemonKilledWhileAGuestIsStopped",
 	"TestLogsOutlastPausesRestartsAndDeath", "TestLeaksAreFoundAndReclaimed",
