@@ -82,6 +82,7 @@ const (
 	MaxRegistryAuths     = 32
 	MaxImageLayers       = 256
 	MaxImageConfigBytes  = 4 << 20
+	MaxManifestBytes     = 256 << 10
 	MaxArchiveEntries    = 10000
 	MaxPullsInProgress   = 32
 	MaxPullTime          = 2 * time.Hour

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/host"
 )
 
@@ -83,7 +84,7 @@ func (c *Control) trim(ctx context.Context) (again bool, _ error) {
 		want(image.Image, false)
 	}
 	for _, t := range templates {
-		if wanted.Templates[t.ID] = true; t.Image != "" {
+		if wanted.Templates[t.ID] = t.Status != api.TemplateFailed; t.Image != "" {
 			want(t.Image, !t.Evictable)
 		}
 		wanted.Uploads[t.Context] = wanted.Uploads[t.Context] || !t.Status.Ended()

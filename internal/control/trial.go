@@ -51,7 +51,7 @@ func (c *Control) PrepareBench(ctx context.Context, owner string, runner Runner,
 		Release: c.pin(found.Image), rootfs: cmp.Or(runner.Rootfs, api.DefaultRootfs), template: templateOf(found.Image, size, 0),
 		CPUs: machine.CPUs, Fit: max(1, machine.MemMiB/size.MemMiB),
 	}
-	bench.template.Preload = &protocol.Exec{Argv: runner.Argv, User: runner.User}
+	bench.template.Preload = &protocol.Exec{Argv: runner.Argv, User: runner.User, Cwd: "/"}
 	if err = c.host.Prepare(ctx, bench.template, time.Until(deadline)); err == nil {
 		bench.Slowdown, err = c.host.Slowdown(ctx, time.Until(deadline))
 	}

@@ -196,7 +196,7 @@ func (r *reader) instruction(node *parser.Node) error {
 			current.sources = append(current.sources, r.source(match[1], r.local, step, node.EndLine))
 		}
 	}
-	return nil
+	return r.adapt(kind, node)
 }
 
 var fromFlag = regexp.MustCompile(`^--(?:mount=(?:.*,)?)?from=([^,]*)`)

@@ -63,7 +63,10 @@ type cached struct {
 // longest ago until the cache is within its budget. It keeps whatever a sandbox or a saved state
 // needs. It returns the images that it deleted, and whether one was spared only for being in use.
 func (h *Host) Trim(_ context.Context, wanted Wanted) (deleted []string, again bool, err error) {
-	h.dropWhere(func(t Template) bool { return t.StartOf != "" && !wanted.Templates[t.StartOf] })
+	h.dropWhere(func(t Template) bool {
+		_, named := wanted.Images[t.Image]
+		return (t.StartOf != "" && !wanted.Templates[t.StartOf]) || (image.IsUsers(t.Image) && !named && t.Saved == "")
+	})
 	all, needed, err := h.survey(wanted)
 	if err != nil {
 		return nil, false, err

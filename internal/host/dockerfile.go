@@ -49,9 +49,12 @@ func (h *Host) Build(ctx context.Context, spec BuildSpec, log func(string)) (Ima
 		}
 		job.Bases[use.Image] = placed[name]
 	}
+	cache := h.layersPath(spec.Owner)
+	crowded := !spec.NoCache && fsutil.Allocated(cache) > int64(h.Building.DiskMiB)<<20/8
 	built, err := h.runJob(ctx, spec, job, files, log)
-	if errors.Is(err, builder.ErrCache) && os.Remove(h.layersPath(spec.Owner)) == nil {
-		log("the layer cache cannot be used, so it starts afresh")
+	step, failed := errors.AsType[*StepError](err)
+	if (errors.Is(err, builder.ErrCache) || (failed && step.DiskFull && crowded)) && os.Remove(cache) == nil {
+		log("the layer cache is damaged or leaves too little room, so it starts afresh")
 		built, err = h.runJob(ctx, spec, job, files, log)
 	}
 	return built, err
@@ -78,7 +81,7 @@ func (h *Host) runJob(ctx context.Context, spec BuildSpec, job builder.Job, base
 	}
 	w, err := h.openWorkshop(ctx, &spec.Policy, log, func(v *vm, tools *image.Tools) ([]vmm.Drive, error) {
 		drives := []vmm.Drive{{Path: v.path(layersFile), Rate: h.DiskRate}}
-		if err := h.copyLayers(ctx, v.path(layersFile), spec.Owner, tools); err != nil || len(bases) == 0 {
+		if err := h.copyLayers(ctx, v.path(layersFile), spec, tools); err != nil || len(bases) == 0 {
 			return drives, err
 		}
 		return append(drives, vmm.Drive{Path: v.path(basesFile), ReadOnly: true}), h.concatenate(v.path(basesFile), bases)
@@ -178,9 +181,10 @@ func (h *Host) concatenate(path string, files []string) error {
 
 func (h *Host) layersPath(owner string) string { return h.path(layersDir, digest(owner)) }
 
-func (h *Host) copyLayers(ctx context.Context, path, owner string, tools *image.Tools) error {
-	cache := h.layersPath(owner)
-	if info, err := os.Stat(cache); err == nil && info.Size() == int64(h.Building.DiskMiB)<<20 {
+func (h *Host) copyLayers(ctx context.Context, path string, spec BuildSpec, tools *image.Tools) error {
+	// Given an old layer and a new one for a step, buildah may later take either. So NoCache begins with none.
+	cache := h.layersPath(spec.Owner)
+	if info, err := os.Stat(cache); err == nil && !spec.NoCache && info.Size() == int64(h.Building.DiskMiB)<<20 {
 		if err := h.cloneDisk(path, cache); !errors.Is(err, os.ErrNotExist) { // it may just have been evicted
 			return err
 		}

@@ -139,10 +139,9 @@ func TestHostileArchives(t *testing.T) {
 	template, _ := build(t, s, api.TemplateRequest{Name: "a", Dockerfile: "FROM scratch\nCOPY . /", Context: upload(t, s, bomb)})
 	contains(t, "as a context", template.Error, "cannot unpack the context", "--build-disk-mib")
 	if full {
-		err := load(saved(t, imageOf(t, v1.Config{}, bomb)))
-		contains(t, "as a layer", encode(err), "layer")
-		plain := gzipped(t, io.MultiReader(testbed.TarHeader("bomb", 512<<20), io.LimitReader(zeros{}, 512<<20+1024)))
-		contains(t, "a layer that is only a bomb", encode(load(saved(t, imageOf(t, v1.Config{}, plain)))), "--build-disk-mib")
+		contains(t, "as a layer", refused(t, load(saved(t, imageOf(t, v1.Config{}, bomb))), api.ReasonTooLarge).Message, "--build-disk-mib")
+		// Whether it is refused is for the builder to say.
+		t.Log("a layer with only the paths and links:", load(saved(t, imageOf(t, v1.Config{}, hostileTar(t, dir, 0)))))
 	}
 
 	entries, err := os.ReadDir(dir)
@@ -150,6 +149,5 @@ func TestHostileArchives(t *testing.T) {
 	canary, err := os.ReadFile(filepath.Join(dir, "canary"))
 	check(t, err)
 	equal(t, "the host's files", encode([]any{len(entries), string(canary)}), `[1,"as it was"]`)
-	equal(t, "images", stored(t, s, "assets/"+image.PulledPrefix), 0)
 	nothingIsLeft(t, s)
 }

@@ -50,6 +50,8 @@ func TestImagesStartFailures(t *testing.T) {
 	contains(t, "one that exits", template.Error, "status 3", "no config")
 	template, _ = build(t, s, api.TemplateRequest{Name: "never", Base: "base", Start: &api.Start{Command: []string{"sleep", "999"}, ReadyCommand: []string{"ls", "/up"}, TimeoutSeconds: 3}})
 	contains(t, "one that is never ready", template.Error, "not ready after 3s", "/up")
+	template, _ = build(t, s, api.TemplateRequest{Name: "slow", Base: "base", TimeoutSeconds: 5, Start: &api.Start{Command: []string{"sleep", "999"}, ReadyPort: 80, TimeoutSeconds: 1800}})
+	contains(t, "one that outlasts its build", template.Error, "has taken 5s")
 	nothingIsLeft(t, s)
 }
 

@@ -53,11 +53,12 @@ RUN wget -qO /tool http://packages.test/$VERSION && chmod +x /tool
 FROM unneeded.test/never:1
 
 FROM $BASE
+ARG VERSION
 COPY --from=fetch /tool /opt/x/
-COPY . /src
+COPY --link . /src
 RUN <<END
 echo app:x:1000:1000::/home/app:/bin/sh >>/etc/passwd
-mkdir -p /srv/job && chown 1000 /srv/job && rm /bin/vi && head -c 8 /dev/urandom | md5sum >/built
+mkdir -p /srv/job && chown 1000 /srv/job && chmod 700 /srv/job && rm /bin/vi && head -c 8 /dev/urandom | md5sum >/built
 END
 ENV MODE="a b" PATH=/opt/x:$PATH
 WORKDIR /srv/job
@@ -69,7 +70,7 @@ USER app
 		check(t, os.WriteFile(filepath.Join(dir, "Dockerfile"), []byte(dockerfile+last), 0o644))
 		return newCLI(t, "template", "build", "app", dir, "--shape", small, "--build-arg", "VERSION=2", "--egress", "packages.test").local(s).run()
 	}
-	first := rebuild("RUN echo one >last")
+	first := rebuild("RUN <<END\necho one >last\nEND")
 	contains(t, "its id", first.ok(t), api.TemplatePrefix)
 	contains(t, "the live log", first.stderr, "pulling "+busybox, "RUN wget", "FROM "+busybox)
 
@@ -83,17 +84,18 @@ USER app
 	given := createOn(t, s, api.CreateRequest{Rootfs: first.ok(t), Shape: small, Envs: map[string]string{"MODE": "create"}})
 	equal(t, "a value given at create", given.ash("echo $MODE"), "create")
 	equal(t, "one given at exec", given.ok(api.ExecRequest{Cmd: "sh", Args: []string{"-c", "echo $MODE $(id -u) $PWD"}, Env: map[string]string{"MODE": "exec"}, User: "0", Cwd: "/"}), "exec 0 /")
+	equal(t, "a user who may not enter WORKDIR", given.ok(api.ExecRequest{Cmd: "pwd", User: "7"}), "/")
 	given.destroy()
 	built, snap := b.ash("cat /built"), b.snapshot(api.SnapshotRequest{})
 
-	second := rebuild("RUN echo two >last")
+	second := rebuild("RUN <<END\necho two >last\nEND")
 	second.ok(t)
-	equal(t, "steps taken from the cache", strings.Count(second.stderr, "Using cache"), 8)
+	equal(t, "steps taken from the cache", strings.Count(second.stderr, "Using cache"), 9)
 	equal(t, "downloads", downloads.Load(), 1)
 	equal(t, "after a rebuild", createOn(t, s, api.CreateRequest{Rootfs: "app", Shape: small}).ash("cat /built last"), built+"\ntwo")
 	equal(t, "templates", newCLI(t, "template", "ls", "-q").local(s).run().ok(t), second.ok(t))
 	contains(t, "show", newCLI(t, "sandbox", "template", "show", "app").local(s).run().ok(t), "ready", busybox)
-	contains(t, "logs", newCLI(t, "template", "logs", "app").local(s).run().ok(t), "RUN echo two", "template app is ready")
+	contains(t, "logs", newCLI(t, "template", "logs", "app").local(s).run().ok(t), "echo two", "template app is ready")
 
 	newCLI(t, "template", "rm", "app").local(s).run().ok(t)
 	_, err = s.Client.Create(t.Context(), api.CreateRequest{Rootfs: "app"})

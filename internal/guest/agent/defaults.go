@@ -5,7 +5,10 @@ package agent
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
@@ -62,4 +65,21 @@ func inImage(file *protocol.File, defaults protocol.Defaults) {
 	if !filepath.IsAbs(file.Path) {
 		file.Path = filepath.Join(workDir(defaults), file.Path)
 	}
+}
+
+// canEnter goes by the permission bits of a directory and those above it.
+func (a account) canEnter(dir string) bool {
+	for dir, _ = filepath.EvalSymlinks(dir); a.Uid != 0 && len(dir) > 1; dir = filepath.Dir(dir) {
+		var stat unix.Stat_t
+		err, search := unix.Stat(dir, &stat), uint32(unix.S_IXOTH)
+		if stat.Uid == a.Uid {
+			search = unix.S_IXUSR
+		} else if stat.Gid == a.Gid || slices.Contains(a.Groups, stat.Gid) {
+			search = unix.S_IXGRP
+		}
+		if err != nil || stat.Mode&search == 0 {
+			return false
+		}
+	}
+	return true
 }

@@ -62,7 +62,9 @@ func (a *agent) start(spec *protocol.Exec) (_ *process, err error) {
 	}
 	dir := spec.Cwd
 	if dir == "" {
-		dir = workDir(image)
+		if dir = workDir(image); dir != "/" && !acct.canEnter(dir) {
+			dir = "/"
+		}
 	} else if _, err := os.Stat(dir + "/."); err != nil {
 		return nil, fmt.Errorf("working directory %s: %w", dir, errors.Unwrap(err))
 	}

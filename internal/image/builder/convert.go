@@ -5,17 +5,15 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/image/oci"
 )
 
 // Convert writes an image's files to the output drive, and returns how much of it they take.
 func (b *Builder) Convert(ctx context.Context, image *oci.Image) (int64, error) {
-	limit := &unpacked{limit: b.DiskBytes}
+	room := &allowance{diskBytes: b.DiskBytes}
 	for i, layer := range image.Layers {
 		b.Log(fmt.Sprintf("layer %d of %d, %s", i+1, len(image.Layers), humanize.IBytes(uint64(max(layer.Bytes, 0)))))
 		args := []string{"layer"}
@@ -26,8 +24,13 @@ func (b *Builder) Convert(ctx context.Context, image *oci.Image) (int64, error) 
 		if err != nil {
 			return 0, err
 		}
-		_, err = b.ask(ctx, fmt.Sprintf("unpack layer %d", i+1), limited{plain, limit}, args...)
-		if _ = plain.Close(); err != nil {
+		passed, pipe := io.Pipe()
+		go func() {
+			defer plain.Close()
+			_ = pipe.CloseWithError(room.pass(pipe, plain))
+		}()
+		_, err = b.ask(ctx, fmt.Sprintf("unpack layer %d", i+1), passed, args...)
+		if _ = passed.Close(); err != nil {
 			return 0, err
 		}
 	}
@@ -42,23 +45,4 @@ func (b *Builder) Convert(ctx context.Context, image *oci.Image) (int64, error) 
 		return 0, err
 	}
 	return b.sizeIn(text)
-}
-
-// unpacked counts the bytes of all layers. Not every bomb would fill a disk: padding is dropped.
-type unpacked struct {
-	limit int64
-	bytes atomic.Int64
-}
-
-type limited struct {
-	io.Reader
-	*unpacked
-}
-
-func (l limited) Read(p []byte) (int, error) {
-	n, err := l.Reader.Read(p)
-	if l.bytes.Add(int64(n)) > l.limit {
-		return 0, api.Errorf(api.ReasonTooLarge, "its layers unpack to more than %d MiB, which is the server's --build-disk-mib", l.limit>>20)
-	}
-	return n, err
 }

@@ -1,5 +1,5 @@
 // Package oci reads container images, from registries and from archives. A layer is
-// only ever decompressed and passed on: nothing here looks inside one.
+// only ever decompressed and passed on: nothing here unpacks one.
 package oci
 
 import (

@@ -119,7 +119,7 @@ func (b bounded) RoundTrip(request *http.Request) (*http.Response, error) {
 		first = first.Response.Request
 	}
 	if parts := strings.Split(first.URL.Path, "/"); err == nil && len(parts) > 2 && parts[len(parts)-2] == "manifests" {
-		response.Body = &limitedBody{response.Body, api.MaxImageConfigBytes}
+		response.Body = &limitedBody{response.Body, api.MaxManifestBytes}
 	}
 	return response, err
 }
@@ -132,7 +132,7 @@ type limitedBody struct {
 func (b *limitedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if b.left -= n; b.left < 0 {
-		return 0, fmt.Errorf("its manifest is over the limit of %d bytes", api.MaxImageConfigBytes)
+		return 0, fmt.Errorf("its manifest is over the limit of %d bytes", api.MaxManifestBytes)
 	}
 	return n, err
 }
