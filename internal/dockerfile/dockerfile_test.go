@@ -239,8 +239,8 @@ func TestRewritingKeepsTheStagesAndEveryOtherLine(t *testing.T) {
 			name := rapid.SampledFrom(names)
 			lines = append(lines, fmt.Sprintf("FROM %s AS Stage%d", name.Draw(t, "from"), i))
 			for _, step := range rapid.SliceOfN(rapid.SampledFrom([]string{
-				"COPY --from=@ x y", "COPY --link \\\n --from=@\\\n x y", "RUN --mount=from=@,dst=/a --mount=ro,from=@ ls",
-				"COPY . .", "# FROM a", "", "RUN <<EOF\nFROM a\nEOF",
+				"COPY --from=@ x y", "COPY --chown=1 \\\n --from=@\\\n x y", "RUN --mount=from=@,dst=/a --mount=ro,from=@ ls",
+				"COPY . .", "# FROM a", "", "COPY <<EOF /f\nFROM a\nEOF",
 			}), 0, 4).Draw(t, "steps") {
 				for strings.Contains(step, "@") {
 					step = strings.Replace(step, "@", name.Draw(t, "source"), 1)
