@@ -37,9 +37,15 @@ flatten() {
 		attach "$i.erofs" 0 "$i"
 		lower=$i${lower:+:}$lower
 	done
+	merge "$lower"
+}
+
+# merge makes one image of the directories in $1, which is as overlayfs's lowerdir.
+merge() {
 	mkdir merged
-	LIBMOUNT_FORCE_MOUNT2=always mount -t overlay -o "ro,lowerdir=$lower" overlay merged
+	LIBMOUNT_FORCE_MOUNT2=always mount -t overlay -o "ro,lowerdir=$1" overlay merged
 	mkfs.erofs --quiet -b4096 $output merged
+	umount merged
 }
 
 # context unpacks /context.tar, whatever it is compressed with.
@@ -90,19 +96,35 @@ describe() {
 	cat "/cache/storage/overlay-images/${id#sha256:}/=$(printf %s "$id" | base64 -w0)"
 }
 
+# built_layers prints the directories of the image that was built, the top one first.
+# `buildah from` would find them too, but it runs the image's ONBUILD steps.
+built_layers() {
+	local id top link store
+	id=$(</id)
+	top=$(sed -nE 's/.*"id":"'"${id#sha256:}"'"[^{}]*"layer":"([0-9a-f]+)".*/\1/p' /cache/storage/overlay-images/images.json)
+	[ -n "$top" ] || [[ $(describe) == *'"diff_ids":["'* ]] || return 0 # it has no layers
+	top=$(ls -d /cache/{bases,storage}/overlay/"$top" 2>/dev/null | head -1 || true)
+	link=$(<"$top/link")
+	for link in "l/$link" $([ ! -e "$top/lower" ] || tr : ' ' <"$top/lower"); do
+		store=/cache/bases/overlay
+		[ -d "$store/$link" ] || store=/cache/storage/overlay
+		echo "$store/$link/"
+	done
+}
+
 # export_built writes what was built, and prints its size. That is its own layers, to follow
 # its base's, if it has $1 or fewer. Otherwise it is the whole image, and says so.
 export_built() {
-	local container root links link dir size=0 own=()
-	container=$(buildah from --pull=never "$(</id)")
-	root=$(buildah mount "$container")
-	IFS=: read -ra links <<<"$(<"$root/../lower")" # the top one first
-	for link in "${links[@]}"; do
-		dir=/cache/storage/overlay/$link/
-		[ -d "/cache/bases/overlay/$link" ] || [ -z "$(ls -A "$dir" || echo missing)" ] || own=("$dir" "${own[@]}")
-	done
+	local dir count=0 size=0 own=()
+	mkdir -p /image && cd /image
+	built_layers >layers
+	while read -r dir; do
+		ln -s "$dir" $((++count))
+		[[ $dir == /cache/bases/* ]] || [ -z "$(ls -A "$dir" || echo missing)" ] || own=("$dir" "${own[@]}")
+	done <layers
 	if ((${#own[@]} > $1)); then
-		mkfs.erofs --quiet -b4096 $output "$root"
+		mkdir $((count + 1)) $((count + 2)) # an overlay needs two
+		merge "$(seq -s: $((count + 2)))"
 		size="$(measure) whole" own=()
 	fi
 	for dir in "${own[@]}"; do
@@ -111,7 +133,6 @@ export_built() {
 		size=$((size + $(stat -c %s /layer)))
 		rm /layer
 	done
-	buildah rm "$container" >/dev/null
 	echo "$size"
 }
 
