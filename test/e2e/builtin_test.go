@@ -83,6 +83,7 @@ func TestImagesPackageManagers(t *testing.T) {
 	s := imageServer(t)
 	const ca = "/usr/local/share/ca-certificates/test.crt"
 	b := createOn(t, s, api.CreateRequest{Rootfs: api.DevboxRootfs, Envs: map[string]string{"PIP_CERT": ca, "NODE_EXTRA_CA_CERTS": ca}})
+	equal(t, "what its build left", b.login("find /tmp /var/lib/apt/lists /var/cache/apt -type f -size +0"), "")
 	b.put(ca, internet.CA)
 	b.login(`mkdir -p /made/{deb/DEBIAN,deb/usr/bin,wheel/tool-1.dist-info,package}; cd /made
 		printf 'Package: tool\nVersion: 1\nArchitecture: all\nMaintainer: test\nDescription: a tool\n' | tee Packages >deb/DEBIAN/control

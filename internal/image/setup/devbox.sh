@@ -2,10 +2,12 @@
 # What its makers publish on PyPI and npm is newer than Debian's. It is fetched with the
 # host's names and certificates, and none of its own code runs here.
 cp /etc/hosts "$1/etc/hosts"
-cp "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$1/tmp/host.pem"
-root=$1 pem=/tmp/host.pem
+# The rest of its /tmp is mmdebstrap's, whose apt would act on the host without its settings there.
+root=$1 scratch=/tmp/fetch pem=/tmp/fetch/host.pem
+mkdir "$1$scratch"
+cp "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}" "$1$pem"
 inside() {
-	chroot "$root" env -u PIP_FIND_LINKS HOME=/tmp TMPDIR=/tmp \
+	chroot "$root" env -u PIP_FIND_LINKS HOME=$scratch TMPDIR=$scratch \
 		PIP_CERT=$pem REQUESTS_CA_BUNDLE=$pem CURL_CA_BUNDLE=$pem SSL_CERT_FILE=$pem NODE_EXTRA_CA_CERTS=$pem "$@"
 }
 inside pip install --quiet --no-cache-dir --only-binary :all: numpy pandas matplotlib
@@ -14,8 +16,7 @@ inside /usr/bin/npm install --global --prefix /usr/local --ignore-scripts --no-a
 for name in bun bunx; do
 	ln -s ../lib/node_modules/@oven/bun-linux-x64-baseline/bin/bun "$1/usr/local/bin/$name"
 done
-find "$1/tmp" -mindepth 1 -delete
-rm "$1/etc/hosts"
+rm -r "${1:?}$scratch" "$1/etc/hosts"
 
 # Beneath that cgroup, containers share the limit that keeps the agent alive.
 mkdir -p "$1/etc/docker"
