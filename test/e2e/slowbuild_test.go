@@ -98,10 +98,10 @@ func TestImagesBuildsSurviveRestarts(t *testing.T) {
 func TestImagesCacheEviction(t *testing.T) {
 	t.Parallel()
 	// There is room for three and a half of these, and for no snapshot of one.
-	s := imageServer(t, "--image-cache-mib", "14")
+	s := imageServer(t, "--image-cache-mib", "21")
 	name := func(n int) string { return fmt.Sprint(testbed.Registry, "/cache:", n) }
 	pull := func(n int) {
-		noise := make([]byte, 2<<20+1<<19)
+		noise := make([]byte, 3<<20) // and busybox is as much
 		rand.Read(noise)
 		check(t, internet.Push(name(n), onBusybox(t, v1.Config{}, testbed.Tar(entry{Name: "noise", Content: string(noise)}))))
 		_, err := s.Client.PullImage(t.Context(), api.ImageRequest{Name: name(n)})
