@@ -41,7 +41,7 @@ func readDockerfile(name string) (string, error) {
 	file, err := os.Stdin, error(nil)
 	if name != "-" {
 		if file, err = os.Open(name); err != nil {
-			return "", fmt.Errorf("%w; name the Dockerfile with -f", err)
+			return "", fmt.Errorf("the Dockerfile: %w", err)
 		}
 		defer file.Close()
 	}
@@ -62,8 +62,11 @@ func (r *recipe) load() (err error) {
 		}
 	}
 	if r.Base == "" || r.file != "" || r.dir != "" {
+		named := r.file != ""
 		r.file = cmp.Or(r.file, filepath.Join(r.dir, "Dockerfile"))
-		if r.Dockerfile, err = readDockerfile(r.file); err != nil {
+		if r.Dockerfile, err = readDockerfile(r.file); !named && errors.Is(err, os.ErrNotExist) {
+			return fmt.Errorf("%w; name another with -f", err)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -114,6 +117,8 @@ func watch(ctx context.Context, c *client.Client, template api.Template, ours bo
 		defer cancel()
 		if err := c.DeleteTemplate(later, template.ID); err != nil {
 			warn("the build may still be running (%v); end it with: mayfly template rm %s", err, template.ID)
+		} else {
+			warn("the build has been ended and deleted")
 		}
 		return template, context.Cause(ctx)
 	case err != nil:
@@ -159,7 +164,7 @@ func (a *app) buildCommand() *cobra.Command {
 
 CONTEXT is the directory that COPY reads: by default, the Dockerfile's. It is sent
 without what .dockerignore names. An earlier template named NAME is replaced once
-this one is ready. Ctrl-C ends the build.`,
+this one is ready. Ctrl-C ends the build and deletes it.`,
 		Example: "  mayfly template build app .\n  mayfly template build web --base app --start 'npm start' --ready-port 3000",
 	}
 	r.addFlags(cmd, "the `Dockerfile`, or - for stdin (default CONTEXT/Dockerfile)")

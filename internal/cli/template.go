@@ -24,7 +24,7 @@ func (a *app) templateCommand() *cobra.Command {
 		return template, c.DeleteTemplate(ctx, arg)
 	})
 	cmd := group("template", "Build root images from Dockerfiles", a.buildCommand(), a.listTemplatesCommand(), a.showTemplateCommand(), a.templateLogsCommand(), remove)
-	cmd.Long = cmd.Short + ".\n\nTEMPLATE is an id, or a name, which means its newest build."
+	cmd.Long = cmd.Short + ".\n\nTEMPLATE is an id, or a name, which means its newest build. Sandboxes use the newest that is\nready, and rm deletes every build of a name."
 	cmd.Example = "  mayfly template build app .\n  mayfly run --rootfs app -- make test"
 	return cmd
 }
@@ -57,7 +57,25 @@ func quoted(argv []string) string {
 	if len(argv) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%q", argv)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(argv) // strings cannot fail
+	return strings.TrimSpace(text.String())
+}
+
+// serving returns the id of the build that sandboxes get by this one's name, if that is another.
+func serving(ctx context.Context, c *client.Client, one api.Template) (string, error) {
+	if one.Status == api.TemplateReady {
+		return "", nil
+	}
+	all, err := c.Templates(ctx)
+	for _, other := range all {
+		if other.Name == one.Name && other.Status == api.TemplateReady {
+			return other.ID, nil
+		}
+	}
+	return "", err
 }
 
 func (a *app) showTemplateCommand() *cobra.Command {
@@ -73,6 +91,10 @@ func (a *app) showTemplateCommand() *cobra.Command {
 			_, err := fmt.Print(printable(one.Dockerfile))
 			return err
 		}
+		other, err := serving(ctx, c, one)
+		if err != nil {
+			return err
+		}
 		return format.print(one, func(t *table) {
 			t.fields([][2]string{
 				{"id", one.ID}, {"name", one.Name}, {"status", string(one.Status)}, {"base", one.Base}, {"shape", one.Shape}, {"size", size(one.SizeBytes)},
@@ -80,6 +102,12 @@ func (a *app) showTemplateCommand() *cobra.Command {
 			})
 			if one.Start != nil {
 				t.fields([][2]string{{"start", quoted(one.Start.Command)}, {"ready", quoted(one.Start.ReadyCommand)}})
+			}
+			if one.Start != nil && one.Start.ReadyPort != 0 {
+				t.row("ready port", one.Start.ReadyPort)
+			}
+			if other != "" {
+				t.row("in use", other+", an earlier build")
 			}
 			label := "error"
 			for line := range strings.Lines(one.Error) {

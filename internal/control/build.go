@@ -34,7 +34,7 @@ func (b *build) unpin() {
 
 func atLine(use dockerfile.Use) string {
 	if use.Line == 0 {
-		return "base: "
+		return "the base image: "
 	}
 	return fmt.Sprintf("line %d of the Dockerfile: ", use.Line)
 }
@@ -86,8 +86,11 @@ func (b *build) makeImage(ctx context.Context) (host.Image, error) {
 		Images: map[string]string{}, Policy: host.Policy{Egress: request.Egress, Quota: b.networking.Quota},
 	}
 	spec.Policy.ID = b.t.ID
+	for _, warning := range plan.Warnings {
+		b.log.info("warning: " + warning)
+	}
 	for _, use := range plan.Images {
-		image, err := b.findImage(ctx, use.Image)
+		image, err := b.findImage(ctx, use)
 		if err != nil {
 			b.t.FailedLine = use.Line
 			return image, reword(err, atLine(use))
@@ -100,13 +103,14 @@ func (b *build) makeImage(ctx context.Context) (host.Image, error) {
 	return b.host.Build(ctx, spec, b.log.info)
 }
 
-// findImage reads a name as a create does, except that a bare word may be Docker Hub's.
-func (b *build) findImage(ctx context.Context, name string) (host.Image, error) {
+// findImage reads a name as a create does, except that a bare word in a Dockerfile may be Docker Hub's.
+func (b *build) findImage(ctx context.Context, use dockerfile.Use) (host.Image, error) {
+	name, isBase := use.Image, use.Line == 0
 	if b.isBuiltIn(name) {
 		return b.host.Image(ctx, name, b.log.info)
 	}
 	// Or `FROM node` in a template named node would pile each build on the last.
-	if !api.IsReference(name) && name != b.t.Name {
+	if !api.IsReference(name) && (isBase || name != b.t.Name) {
 		t, err := b.builtTemplate(ctx, b.t.Owner, name, time.Time{})
 		if err == nil {
 			return b.host.Image(ctx, t.Image, b.log.info)
@@ -114,7 +118,7 @@ func (b *build) findImage(ctx context.Context, name string) (host.Image, error) 
 		if !errors.Is(err, store.ErrNotFound) {
 			return host.Image{}, err
 		}
-		if strings.HasPrefix(name, api.TemplatePrefix) {
+		if isBase || strings.HasPrefix(name, api.TemplatePrefix) {
 			return host.Image{}, noTemplate(name)
 		}
 	}

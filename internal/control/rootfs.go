@@ -52,11 +52,15 @@ func (c *Control) withRootfs(ctx context.Context, size host.Template, owner, nam
 	}
 	t, err := c.builtTemplate(ctx, owner, name, deadline)
 	if errors.Is(err, store.ErrNotFound) {
-		return size, invalid("unknown rootfs %.64q; choose one of: %s; or a template; or an image with its tag, such as python:3.13", name, strings.Join(c.Rootfs().Rootfs, ", "))
+		return size, c.unknownImage("rootfs", name)
 	} else if err != nil {
 		return size, err
 	}
 	return withTemplate(size, t), nil
+}
+
+func (c *Control) unknownImage(field, name string) error {
+	return invalid("unknown %s %.64q; choose one of: %s; or a template; or an image with its tag, such as python:3.13", field, name, strings.Join(c.Rootfs().Rootfs, ", "))
 }
 
 func withTemplate(size host.Template, t *store.Template) host.Template {

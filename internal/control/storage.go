@@ -91,6 +91,7 @@ func (c *Control) holders(ctx context.Context) (map[string]holder, map[string]st
 // attribute says whose each holding is.
 func (c *Control) attribute(ctx context.Context, holdings []host.Holding) error {
 	holders, names, err := c.holders(ctx)
+	images, imagesErr := c.imageHolders(ctx)
 	for i := range holdings {
 		switch one, whose := &holdings[i], holders[holdings[i].Saved]; one.Kind {
 		case api.StoredSnapshot:
@@ -99,7 +100,26 @@ func (c *Control) attribute(ctx context.Context, holdings []host.Holding) error 
 			one.ID = whose.ID
 		case api.StoredRunning:
 			one.Name = names[one.ID]
+		case api.StoredImage:
+			if known, ok := images[one.Name]; ok {
+				one.ID, one.Name = known.ID, known.Name
+			}
 		}
 	}
-	return err
+	return cmp.Or(err, imagesErr)
+}
+
+// imageHolders returns what users call their images, by the host's names for those.
+func (c *Control) imageHolders(ctx context.Context) (map[string]api.Stored, error) {
+	templates, templatesErr := c.store.Templates(ctx, "")
+	images, imagesErr := c.store.Images(ctx, "")
+	holders := map[string]api.Stored{}
+	// One that adds nothing to its base shares that image, so the oldest has it.
+	for _, t := range templates {
+		holders[t.Image] = api.Stored{ID: t.ID, Name: t.Name}
+	}
+	for _, pulled := range images {
+		holders[pulled.Image] = api.Stored{Name: pulled.Name}
+	}
+	return holders, cmp.Or(templatesErr, imagesErr)
 }

@@ -58,6 +58,13 @@ func (c *Control) checkTemplate(ctx context.Context, owner string, request api.T
 		if _, err := imageName(use.Image); err != nil && !strings.HasPrefix(use.Image, api.TemplatePrefix) {
 			return nil, reword(err, atLine(use))
 		}
+		if use.Line == 0 && !api.IsReference(use.Image) && !c.isBuiltIn(use.Image) {
+			if _, err := c.store.Template(ctx, owner, use.Image, true); errors.Is(err, store.ErrNotFound) {
+				return nil, c.unknownImage("base", use.Image)
+			} else if err != nil {
+				return nil, err
+			}
+		}
 	}
 	return plan, c.host.CheckRoom(ctx, 0, 0)
 }

@@ -1,6 +1,7 @@
 package dockerfile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -10,10 +11,16 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 )
 
-var linkFlag = regexp.MustCompile(`()--link(?:=\w+)?()`)
+var (
+	linkFlag      = regexp.MustCompile(`()--link(?:=\w+)?()`)
+	secretMount   = regexp.MustCompile(`(?i)(?:^--mount=|,)type=(?:secret|ssh)(?:,|$)`)
+	requiredMount = regexp.MustCompile(`(?i)(?:^--mount=|,)required(?:=(?:true|t|1))?(?:,|$)`)
+)
+
+const noSecrets = "a build is given no secrets and no SSH agent"
 
 // adapt makes up for what buildah 1.39 lacks, by changing an instruction's lines in place.
-func (r *reader) adapt(kind string, node *parser.Node) error {
+func (r *reader) adapt(s *stage, kind string, node *parser.Node) {
 	lines := r.lines[node.StartLine-1 : min(node.EndLine, len(r.lines))]
 	for _, flag := range node.Flags {
 		switch name, _, _ := strings.Cut(flag, "="); name {
@@ -21,13 +28,18 @@ func (r *reader) adapt(kind string, node *parser.Node) error {
 			for i := 0; i < len(lines) && !replaceFirst(&lines[i], linkFlag, ""); i++ {
 			}
 		case "--parents", "--keep-git-dir":
-			return at(node.StartLine, "the builder does not support %s", name)
+			s.problem = cmp.Or(s.problem, at(node.StartLine, "the builder does not support %s", name))
+		case "--mount":
+			if secretMount.MatchString(flag) && requiredMount.MatchString(flag) {
+				s.problem = cmp.Or(s.problem, at(node.StartLine, "the mount is required, and %s", noSecrets))
+			} else if secretMount.MatchString(flag) {
+				s.warnings = append(s.warnings, at(node.StartLine, "the step runs without its mount, since %s", noSecrets).Error())
+			}
 		}
 	}
 	if kind == command.Run {
 		markHeredocs(lines, node.Heredocs)
 	}
-	return nil
 }
 
 // markHeredocs puts a digest of each body in its delimiter. Once an ARG has a value, buildah

@@ -35,7 +35,7 @@ type Options struct {
 type Step struct {
 	// Line is where it begins, from 1; or 0 for a FROM that Options.Base stands in for.
 	Line int
-	// Text is its first line.
+	// Text is its beginning, on one line.
 	Text string
 }
 
@@ -57,6 +57,8 @@ type Plan struct {
 	UsesContext bool
 	// Target is the stage's name as the Dockerfile has it, if one was asked for.
 	Target string
+	// Warnings are about steps that will run, but not as under Docker.
+	Warnings []string
 
 	lines  []string
 	stages []*stage
@@ -69,6 +71,9 @@ type stage struct {
 	// sources has the FROM's first.
 	sources             []source
 	needed, usesContext bool
+	// These matter only if it is needed.
+	problem  error
+	warnings []string
 }
 
 // source is where a step gets files: an earlier stage, or else an image.
@@ -171,7 +176,7 @@ func wordsOf(node *parser.Node) (words []string) {
 
 func (r *reader) instruction(node *parser.Node) error {
 	kind, words := strings.ToLower(node.Value), wordsOf(node)
-	step := Step{node.StartLine, fmt.Sprintf("%.200s", strings.TrimSpace(r.lines[node.StartLine-1]))}
+	step := Step{node.StartLine, fmt.Sprintf("%.200s", strings.Join(strings.Fields(node.Original), " "))}
 	if _, known := command.Commands[kind]; !known {
 		return at(step.Line, "%.64q is not an instruction", node.Value)
 	}
@@ -196,7 +201,8 @@ func (r *reader) instruction(node *parser.Node) error {
 			current.sources = append(current.sources, r.source(match[1], r.local, step, node.EndLine))
 		}
 	}
-	return r.adapt(kind, node)
+	r.adapt(current, kind, node)
+	return nil
 }
 
 var fromFlag = regexp.MustCompile(`^--(?:mount=(?:.*,)?)?from=([^,]*)`)
@@ -323,7 +329,13 @@ func (r *reader) choose(target string) error {
 		}
 	}
 	for _, s := range r.stages {
-		r.UsesContext = r.UsesContext || (s.needed && s.usesContext)
+		if !s.needed {
+			continue
+		}
+		if s.problem != nil {
+			return s.problem
+		}
+		r.UsesContext, r.Warnings = r.UsesContext || s.usesContext, append(r.Warnings, s.warnings...)
 		for _, from := range s.sources {
 			if err := r.need(s, from); err != nil {
 				return err
@@ -343,7 +355,6 @@ func (r *reader) need(s *stage, from source) error {
 	index, err := strconv.Atoi(from.image)
 	isFlag := from.step != s.steps[0]
 	switch {
-	case !s.needed:
 	case from.problem != nil:
 		return from.problem
 	case from.stage == s:

@@ -139,6 +139,9 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 		{"FROM a\nCOPY --from=7 x y", 2, "no stage 7"},
 		{"FROM a AS b\nCOPY --from=b x y", 2, "its own stage"},
 		{"FROM a\nCOPY --from=0 x y", 2, "its own stage"},
+		{"FROM a\nCOPY --parents a b", 2, "does not support --parents"},
+		{"FROM a\nRUN --mount=type=secret,id=k,required=true ls", 2, "no secrets"},
+		{"FROM a\nRUN --mount=required,type=ssh ls", 2, "no SSH agent"},
 		{many, api.MaxImagesPerBuild + 1, "may use 32 images"},
 		{"FROM scratch", 0, "adds nothing to scratch"},
 		{"FROM a\x00", 0, "not UTF-8"},
@@ -152,6 +155,25 @@ func TestErrorsSayWhereAndWhy(t *testing.T) {
 	}
 	if _, err := Parse(stages, Options{Target: "other"}); api.ReasonOf(err) != api.ReasonInvalid || !strings.Contains(err.Error(), `no stage named "other"`) {
 		t.Errorf("an unknown target: %v", err)
+	}
+}
+
+func TestOnlyNeededStagesAreWarnedOfOrRefused(t *testing.T) {
+	plan := mustParse(t, `FROM a
+COPY --parents a b
+RUN --mount=type=ssh --mount=type=secret,required ls
+FROM a
+RUN --mount=type=cache,target=/secret ls
+RUN --mount=type=secret,id=required,required=false ls`, Options{})
+	if len(plan.Warnings) != 1 || !strings.HasPrefix(plan.Warnings[0], "line 6 of the Dockerfile: the step runs without") {
+		t.Errorf("warnings: %q", plan.Warnings)
+	}
+}
+
+func TestAStepIsQuotedOnOneLine(t *testing.T) {
+	plan := mustParse(t, "FROM a\nRUN a && \\\n  # why\n    b", Options{})
+	if step, _ := plan.StepIn("STEP 2/2: "); step != (Step{2, "RUN a && b"}) {
+		t.Errorf("the step is %+v", step)
 	}
 }
 

@@ -51,7 +51,7 @@ func TestFailingStep(t *testing.T) {
 	s := imageServer(t)
 	dir := writeFiles(t, map[string]string{"Dockerfile": "FROM base\n\n# a comment\nRUN echo before; \\\n  busybox wget -q http://b.test || exit 7\nRUN echo never\n"})
 	result := newCLI(t, "template", "build", "bad", dir, "--egress", "a.test").local(s).run()
-	result.failed(t, 1, "mayfly: line 4 of the Dockerfile failed: RUN echo before", "\nbefore\nwget: bad address", "status 7", "egress rules denied b.test")
+	result.failed(t, 1, "mayfly: line 4 of the Dockerfile failed: RUN echo before; busybox wget", "\nbefore\nwget: bad address", "status 7", "egress rules denied b.test")
 	template, log := awaitBuild(t, s, "bad")
 	equal(t, "the record", encode([]any{template.Status, template.FailedLine}), `["failed",4]`)
 	equal(t, "a later step ran", strings.Contains(log, "never"), false)
@@ -86,6 +86,8 @@ func TestBadTemplateRequests(t *testing.T) {
 		{api.TemplateRequest{Name: "a", Dockerfile: "FROM base\n\nRNU true"}, api.ReasonInvalid, `line 3 of the Dockerfile: "RNU"`},
 		{api.TemplateRequest{Name: "a", Dockerfile: "FROM Not/An:Image:"}, api.ReasonInvalid, "line 1"},
 		{api.TemplateRequest{Name: "a", Dockerfile: strings.Repeat("#\n", api.MaxDockerfileBytes)}, api.ReasonInvalid, "the limit"},
+		{api.TemplateRequest{Name: "a", Base: "nope"}, api.ReasonInvalid, `unknown base "nope"`},
+		{api.TemplateRequest{Name: "a", Base: "a"}, api.ReasonInvalid, `unknown base "a"`},
 		{api.TemplateRequest{Name: "a", Base: "base", Target: "x"}, api.ReasonInvalid, "no stage"},
 		{api.TemplateRequest{Name: "a", Base: "base", Context: "../../admin.key"}, api.ReasonNotFound, "no upload"},
 		{api.TemplateRequest{Name: "a", Base: "base", Egress: []string{"a b"}}, api.ReasonInvalid, "a b"},

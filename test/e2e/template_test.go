@@ -96,6 +96,13 @@ USER app
 	equal(t, "templates", newCLI(t, "template", "ls", "-q").local(s).run().ok(t), second.ok(t))
 	contains(t, "show", newCLI(t, "sandbox", "template", "show", "app").local(s).run().ok(t), "ready", busybox)
 	contains(t, "logs", newCLI(t, "template", "logs", "app").local(s).run().ok(t), "echo two", "template app is ready")
+	contains(t, "df", newCLI(t, "system", "df").local(s).run().ok(t), second.ok(t), busybox)
+	if full {
+		rebuild("RUN --mount=type=ssh true\nCOPY secret.key /").failed(t, 1, "runs without its mount", "whatever .dockerignore names")
+		contains(t, "show, after a failure", newCLI(t, "template", "show", "app").local(s).run().ok(t), "failed", second.ok(t)+", an earlier build")
+		newCLI(t, "template", "build", "app", "--base", "app", "--shape", small).local(s).run().ok(t)
+		equal(t, "a template on its own last build", createOn(t, s, api.CreateRequest{Rootfs: "app", Shape: small}).ash("cat last"), "two")
+	}
 
 	newCLI(t, "template", "rm", "app").local(s).run().ok(t)
 	_, err = s.Client.Create(t.Context(), api.CreateRequest{Rootfs: "app"})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,6 +97,8 @@ func (b *Builder) prepare(ctx context.Context, job Job) (local map[string]string
 	return local, b.upload(ctx, "/Dockerfile", strings.NewReader(job.Plan.Rewrite(local)))
 }
 
+var missingSource = regexp.MustCompile(`checking on sources under "/context`)
+
 // Build runs a job's steps.
 func (b *Builder) Build(ctx context.Context, job Job) (Built, error) {
 	local, err := b.prepare(ctx, job)
@@ -111,7 +114,11 @@ func (b *Builder) Build(ctx context.Context, job Job) (Built, error) {
 	output.flush()
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		exit.said = output.tail()
-		return Built{}, &StepError{Step: output.step, DiskFull: exit.full(), output: exit.Error()}
+		failed := &StepError{Step: output.step, DiskFull: exit.full(), output: exit.Error()}
+		if missingSource.MatchString(exit.said) {
+			failed.output += "\nsources are found in the context, which lacks whatever .dockerignore names"
+		}
+		return Built{}, failed
 	} else if err != nil && ctx.Err() != nil {
 		return Built{}, &StepError{Step: output.step, output: strings.TrimSpace(output.tail() + "\n" + context.Cause(ctx).Error()), cause: context.Cause(ctx)}
 	} else if err != nil {
