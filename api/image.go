@@ -20,7 +20,7 @@ func IsLocalImage(name string) bool {
 	return slices.Contains([]string{DefaultRootfs, DevboxRootfs, BrowserRootfs}, name) || strings.HasPrefix(name, ArchivePrefix) || strings.HasPrefix(name, TemplatePrefix)
 }
 
-// ArchivePrefix, with the SHA-256 of a `docker save` archive in hexadecimal, names the image that was loaded from it.
+// ArchivePrefix and the SHA-256 of a `docker save` archive, in hexadecimal, name the image that was loaded from it.
 const ArchivePrefix = "sha256:"
 
 // RegistryAuth lets the server pull from one registry. No guest sees it.

@@ -17,13 +17,12 @@ import (
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
 
-func mustBuild(t *testing.T, s *testbed.Server, request api.TemplateRequest) api.Template {
+func mustBuild(t *testing.T, s *testbed.Server, request api.TemplateRequest) {
 	t.Helper()
 	template, log := build(t, s, request)
 	if template.Status != api.TemplateReady {
 		t.Fatalf("the build failed:\n%s", log)
 	}
-	return template
 }
 
 func TestImagesBuildLimits(t *testing.T) {

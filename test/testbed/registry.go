@@ -33,7 +33,8 @@ const (
 	Registry        = "registry.test"
 	PrivateRegistry = "private.test"
 	// RegistryUser and RegistryPassword open the private one.
-	RegistryUser, RegistryPassword = "alice", "s3cret: 100%"
+	RegistryUser     = "alice"
+	RegistryPassword = "s3cret: 100%"
 
 	registryAddress = "203.0.113.70"
 )
