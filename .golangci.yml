@@ -35,7 +35,18 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/eval
             - github.com/mayfly-vm/mayfly/internal/image/oci
             - github.com/mayfly-vm/mayfly/internal/tarball
+            - github.com/mayfly-vm/mayfly/internal/treesync
+            - github.com/mayfly-vm/mayfly/internal/try
             - github.com/mayfly-vm/mayfly/internal/version
+        trees:
+          list-mode: lax
+          files: ["**/internal/try/**", "**/internal/treesync/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/client
+            - github.com/mayfly-vm/mayfly/internal/tarball
+            - github.com/mayfly-vm/mayfly/internal/treesync
         eval:
           list-mode: lax
           files: ["**/internal/eval/**"]
@@ -127,10 +138,9 @@ linters:
           deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
             - github.com/mayfly-vm/mayfly/api
-            - github.com/mayfly-vm/mayfly/internal/guest/protocol
-            - github.com/mayfly-vm/mayfly/internal/guest/kmod
-            - github.com/mayfly-vm/mayfly/internal/guest/tether
+            - github.com/mayfly-vm/mayfly/internal/guest
             - github.com/mayfly-vm/mayfly/internal/tarball
+            - github.com/mayfly-vm/mayfly/internal/treesync
 
 formatters:
   enable: [gofmt]

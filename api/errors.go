@@ -21,6 +21,7 @@ const (
 	ReasonRequestTimeout   Reason = "request_timeout"
 	ReasonConflict         Reason = "conflict"
 	ReasonUnrestorable     Reason = "unrestorable"
+	ReasonOutputExpired    Reason = "output_offset_expired"
 	ReasonTooLarge         Reason = "too_large"
 	ReasonNotJSON          Reason = "not_json"
 	ReasonBusy             Reason = "busy"
@@ -42,6 +43,7 @@ var statusOf = map[Reason]int{
 	ReasonRequestTimeout:   http.StatusRequestTimeout,
 	ReasonConflict:         http.StatusConflict,
 	ReasonUnrestorable:     http.StatusConflict,
+	ReasonOutputExpired:    http.StatusGone,
 	ReasonTooLarge:         http.StatusRequestEntityTooLarge,
 	ReasonNotJSON:          http.StatusUnsupportedMediaType,
 	ReasonBusy:             http.StatusTooManyRequests,

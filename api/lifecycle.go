@@ -31,6 +31,7 @@ type ForkRequest struct {
 	AddEnvs     map[string]string `json:"add_envs,omitempty" doc:"Merged into those"`
 	Labels      map[string]string `json:"labels,omitempty" doc:"Merged into the source's"`
 	Egress      []string          `json:"egress,omitempty" doc:"In place of the source's"`
+	SSHKeys     []string          `json:"ssh_pubkeys,omitempty" doc:"In place of the source's"`
 
 	IngressEnabled       *bool `json:"ingress_enabled,omitempty"`
 	IngressTokenRequired *bool `json:"ingress_token_required,omitempty"`

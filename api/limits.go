@@ -62,6 +62,34 @@ const (
 	DefaultListedEntries = 1000
 	MaxListedEntries     = 10000
 
+	MaxProcesses             = 128
+	MaxShownArgsBytes        = 8 << 10
+	MaxReplayBytes           = 1 << 20
+	MaxReplayPieces          = 32768
+	MaxSandboxReplayBytes    = 32 << 20
+	MaxFollowerStall         = 2 * time.Second
+	MaxProcessInputBytes     = 8 << 20
+	MaxProcessWait           = 30 * time.Second
+	DefaultStopGrace         = time.Second
+	MaxStopGrace             = time.Minute
+	MaxConnectionsPerSandbox = 256
+	MaxSSHKeys               = 16
+	MaxSSHKeyBytes           = 16 << 10
+
+	MaxCodeBytes     = 8 << 20
+	MaxCodeTextBytes = 256 << 10
+	MaxFigures       = 50
+	MaxFiguresBytes  = 16 << 20
+	InterruptGrace   = 10 * time.Second
+
+	MaxSyncEntries      = 1_000_000
+	MaxSyncListingBytes = 256 << 20
+	MaxIgnoreFileBytes  = 1 << 20
+	MaxIgnoreBytes      = 4 << 20
+	MaxSyncsPerSandbox  = 16
+	MaxTriedPatches     = 256
+	MaxPatchBytes       = 64 << 20
+
 	MaxTemplateNameBytes = 63
 	MaxTemplates         = 1000
 	MaxQueuedBuilds      = 100

@@ -50,6 +50,8 @@ type CreateRequest struct {
 	Egress  []string          `json:"egress,omitempty" doc:"What it may reach. With none it has the server's default, which allows all unless its operator has set another"`
 	Region  string            `json:"region,omitempty" maxLength:"64" doc:"Recorded and returned; it has no effect"`
 
+	SSHKeys []string `json:"ssh_pubkeys,omitempty" doc:"With any, SSH needs one of them as well as the API key"`
+
 	RegistryAuth []RegistryAuth `json:"registry_auth,omitempty" doc:"For a rootfs that must be pulled. It is not stored"`
 
 	SnapshotID string `json:"snapshot_id,omitempty" doc:"In place of rootfs: the id or name of a snapshot to start from"`
@@ -100,6 +102,7 @@ type Sandbox struct {
 	ForkedFrom     string            `json:"forked_from,omitempty"`
 	SnapshotID     string            `json:"snapshot_id,omitempty" doc:"The snapshot that it was created from, or last rolled back to"`
 
+	SSHKeys              []string `json:"ssh_pubkeys,omitempty"`
 	Networks             []string `json:"network_ids,omitempty"`
 	IngressURLTemplate   string   `json:"ingress_url_template,omitempty" doc:"Put a port in place of <port>"`
 	IngressTokenRequired bool     `json:"ingress_token_required,omitempty"`

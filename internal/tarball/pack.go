@@ -5,11 +5,14 @@ package tarball
 
 import (
 	"archive/tar"
+	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // Pack writes the contents of dir to w, named relative to it. Sockets, FIFOs
@@ -38,7 +41,11 @@ func PackSome(w io.Writer, dir string, keep func(name string, isDir bool) (bool,
 		if wanted, err := keep(filepath.ToSlash(name), entry.IsDir()); !wanted || err != nil {
 			return err
 		}
-		return packEntry(archive, path, filepath.ToSlash(name), entry, buf)
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return packEntry(archive, path, info, &tar.Header{Name: filepath.ToSlash(name), ModTime: info.ModTime(), Format: tar.FormatGNU}, buf)
 	})
 	if err != nil {
 		return err
@@ -46,15 +53,29 @@ func PackSome(w io.Writer, dir string, keep func(name string, isDir bool) (bool,
 	return archive.Close()
 }
 
-func packEntry(archive *tar.Writer, path, name string, entry fs.DirEntry, buf []byte) error {
-	info, err := entry.Info()
-	if err != nil {
-		return err
+// PackNamed is Pack for a list of entries, each with the time that retime makes of its own.
+func PackNamed(w io.Writer, dir string, names []string, retime func(time.Time) time.Time) error {
+	buffered := bufio.NewWriterSize(w, copyBufferSize)
+	archive, buf := tar.NewWriter(buffered), make([]byte, copyBufferSize)
+	for _, name := range names {
+		path := filepath.Join(dir, name)
+		info, err := os.Lstat(path)
+		if err == nil {
+			err = packEntry(archive, path, info, &tar.Header{Name: name, ModTime: retime(info.ModTime()), Format: tar.FormatPAX}, buf)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	header := &tar.Header{Name: name, Mode: int64(info.Mode().Perm()), ModTime: info.ModTime(), Format: tar.FormatGNU}
+	return errors.Join(archive.Close(), buffered.Flush())
+}
+
+// packEntry completes a header that has a name and a time.
+func packEntry(archive *tar.Writer, path string, info fs.FileInfo, header *tar.Header, buf []byte) (err error) {
+	header.Mode = int64(info.Mode().Perm())
 	switch info.Mode().Type() {
 	case fs.ModeDir:
-		header.Typeflag, header.Name = tar.TypeDir, name+"/"
+		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
 		return archive.WriteHeader(header)
 	case fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink

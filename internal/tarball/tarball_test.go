@@ -92,3 +92,57 @@ func TestNothingEscapesOrGainsPrivilege(t *testing.T) {
 		})
 	})
 }
+
+func TestNothingReachesGit(t *testing.T) {
+	base := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		dir, _ := os.MkdirTemp(base, "")
+		if err := errors.Join(os.MkdirAll(dir+"/.git/hooks", 0o700), os.WriteFile(dir+"/.git/config", []byte("mine"), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		path := rapid.SampledFrom([]string{"a", "a", "b", "a/config", "a/hooks", "a/hooks/new", ".git", ".git/config", "b/../.git/hooks/new", ".GIT/x", "b/.git", "."})
+		header := rapid.Custom(func(t *rapid.T) *tar.Header {
+			kind := rapid.SampledFrom([]byte{tar.TypeReg, tar.TypeDir, tar.TypeSymlink, tar.TypeSymlink, tar.TypeLink}).Draw(t, "type")
+			return &tar.Header{Typeflag: kind, Name: path.Draw(t, "name"), Linkname: path.Draw(t, "target"), Mode: 0o500}
+		})
+		_, _ = UnpackOutsideGit(archiveOf(rapid.SliceOfN(header, 1, 6).Draw(t, "entries")...), dir, func(string) {})
+
+		var found []string
+		_ = filepath.Walk(dir, func(name string, info fs.FileInfo, _ error) error {
+			if name = name[len(dir):]; strings.Contains(strings.ToLower(name), ".git") {
+				found = append(found, name, info.Mode().String())
+			} else if info.IsDir() {
+				_ = os.Chmod(dir+name, 0o700) // so that it can be removed
+			}
+			return nil
+		})
+		if got := strings.Join(found, " "); got != "/.git drwx------ /.git/config -rw------- /.git/hooks drwx------" {
+			t.Fatal(got)
+		}
+	})
+}
+
+func TestALongPathDoesNotHideGit(t *testing.T) {
+	dir, deep := t.TempDir(), strings.Repeat(strings.Repeat("x", 250)+"/", 17)
+	if err := os.Mkdir(dir+"/.git", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	_, err := UnpackOutsideGit(archiveOf(
+		&tar.Header{Typeflag: tar.TypeSymlink, Name: deep + "l", Linkname: strings.Repeat("../", 17) + ".git"},
+		&tar.Header{Typeflag: tar.TypeReg, Name: deep + "l/config", Mode: 0o600},
+	), dir, func(string) {})
+	if found, _ := os.ReadDir(dir + "/.git"); err == nil || len(found) > 0 {
+		t.Error(found, err)
+	}
+}
+
+func TestNamesForGit(t *testing.T) {
+	for name, want := range map[string]bool{
+		".git": true, ".GiT": true, ".git. ": true, "GIT~1": true, "\ufeff.g\u200cit": true, ".git::$INDEX_ALLOCATION": true, `.git\hooks`: true,
+		"git": false, ".gitignore": false, ".github": false, "x.git": false, "": false,
+	} {
+		if IsGit(name) != want {
+			t.Errorf("%q: want %v", name, want)
+		}
+	}
+}

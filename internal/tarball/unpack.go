@@ -29,13 +29,23 @@ type Owner struct{ UID, GID int }
 // not at all, and a directory that exists keeps its mode. With a nil owner, files
 // belong to the calling user, whose umask applies.
 func Unpack(r io.Reader, dir string, owner *Owner) (int64, error) {
+	return unpack(r, dir, owner, nil)
+}
+
+// UnpackOutsideGit is Unpack for a user's own machine. It passes over each entry that is
+// in a .git, or would be written to one through a link, and tells skipped its name.
+func UnpackOutsideGit(r io.Reader, dir string, skipped func(name string)) (int64, error) {
+	return unpack(r, dir, nil, skipped)
+}
+
+func unpack(r io.Reader, dir string, owner *Owner, skipped func(string)) (int64, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return 0, err
 	}
 	defer root.Close()
 	source := &watchedReader{Reader: r}
-	u := &unpacker{root: root, owner: owner, archive: tar.NewReader(source), buf: make([]byte, copyBufferSize), made: map[string]*tar.Header{}}
+	u := &unpacker{root: root, owner: owner, skipped: skipped, archive: tar.NewReader(source), buf: make([]byte, copyBufferSize), made: map[string]*tar.Header{}}
 	for {
 		header, err := u.archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -75,10 +85,18 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 type unpacker struct {
 	root    *os.Root
 	owner   *Owner
+	skipped func(name string) // if set, .git is off limits
 	archive *tar.Reader
 	buf     []byte
 	written int64
 	made    map[string]*tar.Header // the directories created, each with its entry if it has one
+}
+
+func (u *unpacker) offLimits(name string) (bool, error) {
+	if u.skipped == nil {
+		return false, nil
+	}
+	return inGit(filepath.Join(u.root.Name(), name))
 }
 
 func localName(name string) (string, error) {
@@ -96,6 +114,12 @@ func (u *unpacker) entry(header *tar.Header) (err error) {
 	if header.Name, err = localName(header.Name); err != nil || header.Name == "." {
 		return err
 	}
+	if off, err := u.offLimits(header.Name); err != nil {
+		return fmt.Errorf("unpack %.200s: %w", header.Name, err)
+	} else if off {
+		u.skipped(header.Name)
+		return nil
+	}
 	switch header.Typeflag {
 	case tar.TypeDir:
 		err := u.mkdirAll(header.Name)
@@ -111,6 +135,9 @@ func (u *unpacker) entry(header *tar.Header) (err error) {
 		target, err := localName(header.Linkname)
 		if err != nil {
 			return err
+		}
+		if u.skipped != nil { // Pack makes none, and it could give a new name to one of the user's files
+			return fmt.Errorf("%w: %q is a hard link", ErrMalformed, header.Name)
 		}
 		return u.place(header.Name, func(temp string) error { return u.root.Link(target, temp) })
 	default:
@@ -138,8 +165,16 @@ func (u *unpacker) place(name string, create func(temp string) error) error {
 	return nil
 }
 
+const tempPrefix, tempRandom = ".mayfly-", 12
+
 // TempName returns a file name under which to write before a rename.
-func TempName() string { return ".mayfly-" + strings.ToLower(rand.Text()[:12]) }
+func TempName() string { return tempPrefix + strings.ToLower(rand.Text()[:tempRandom]) }
+
+// IsTempName reports whether name could be from TempName.
+func IsTempName(name string) bool {
+	random, ok := strings.CutPrefix(name, tempPrefix)
+	return ok && len(random) == tempRandom && strings.Trim(random, "abcdefghijklmnopqrstuvwxyz234567") == ""
+}
 
 func (u *unpacker) writeFile(name string, header *tar.Header) error {
 	file, err := u.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(header.Mode).Perm())
@@ -199,7 +234,8 @@ func (u *unpacker) setAttributes(name string, header *tar.Header) error {
 // been filled, and filling one changes its time.
 func (u *unpacker) finishDirs() error {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(u.made))) {
-		if header := u.made[name]; header != nil {
+		off, err := u.offLimits(name) // a link on the way may have changed
+		if header := u.made[name]; header != nil && !off && err == nil {
 			if err := u.setAttributes(name, header); err != nil {
 				return err
 			}
