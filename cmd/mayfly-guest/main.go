@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/mayfly-vm/mayfly/internal/guest/agent"
+	"github.com/mayfly-vm/mayfly/internal/guest/sshd"
 )
 
 func main() {
@@ -21,9 +22,13 @@ func run() error {
 	if os.Getpid() == 1 {
 		return agent.Run()
 	}
-	// The kernel asks for a module with "-q -- NAME".
-	if args := os.Args[1:]; len(args) == 3 && args[0] == "-q" && args[1] == "--" {
+	switch args := os.Args[1:]; {
+	case len(args) == 3 && args[0] == "-q" && args[1] == "--": // as the kernel asks for a module
 		return agent.Modprobe(args[2])
+	case len(args) == 1 && args[0] == agent.SSHHelper:
+		return sshd.Serve()
+	case len(args) == 4 && args[0] == agent.SyncHelper:
+		return agent.ServeSync(args[1], args[2], args[3])
 	}
 	return fmt.Errorf("this program runs inside a VM, as process 1; on the host, use mayfly")
 }

@@ -33,18 +33,18 @@ type builtin struct {
 	config string
 }
 
-var basePackages = []string{"python3", "python-is-python3", "python3-pip", "python3-venv", "curl", "git", "procps", "busybox", "ca-certificates"}
+var basePackages = []string{"python3", "python-is-python3", "python3-pip", "python3-venv", "curl", "git", "procps", "busybox", "rsync", "ca-certificates"}
 
 // builtins has the default first.
 var builtins = []builtin{{
-	RootfsEntry: api.RootfsEntry{Name: api.DefaultRootfs, Description: "Debian 13 with bash, Python 3, pip, venv, curl, git, procps and busybox"},
+	RootfsEntry: api.RootfsEntry{Name: api.DefaultRootfs, Description: "Debian 13 with bash, Python 3, pip, venv, curl, git, rsync, procps and busybox"},
 	packages:    basePackages,
 	finish:      commonScript,
 }, {
 	RootfsEntry: api.RootfsEntry{Name: api.DevboxRootfs, Description: "base, with numpy, pandas, matplotlib, Node, npm, Bun, Go, Rust, a C toolchain and Docker"},
 	packages: slices.Concat(basePackages, []string{
 		"build-essential", "pkgconf", "python3-dev", "nodejs", "npm", "golang-go", "rustc", "cargo", "rustfmt", "docker.io", "docker-cli", "docker-buildx",
-		"kmod", "iproute2", "openssh-client", "openssh-server", "sudo", "jq", "less", "unzip", "wget", "xz-utils", "rsync",
+		"kmod", "iproute2", "openssh-client", "openssh-server", "sudo", "jq", "less", "unzip", "wget", "xz-utils",
 	}),
 	begin:  backportsScript,
 	finish: commonScript + devboxScript + `rm -f "$1"/etc/ssh/ssh_host_*` + "\n",

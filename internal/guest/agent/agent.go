@@ -23,9 +23,14 @@ type agent struct {
 	sleep    sleep
 	wishes   wishes
 
+	processes processes
+	syncers   syncers
+	python    python
+
 	mu       sync.Mutex
 	env      map[string]string // the sandbox's; replaced whole, never changed
 	hostname string
+	hostKey  []byte              // the seed of SSH's, made on first use
 	running  map[string]*process // by exec id
 	held     *process
 	started  *process // the start command, whose pipes would otherwise be collected
@@ -55,6 +60,7 @@ func Run() error {
 		return fmt.Errorf("open the host's port: %w", err)
 	}
 	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, disk: disk, usedDisk: used, running: map[string]*process{}}
+	a.processes.output.Resized, a.python.turn = allowHeap, make(chan struct{}, 1)
 	if err := a.wishes.listen(); err != nil {
 		return fmt.Errorf("listen to the sandbox: %w", err)
 	}
@@ -81,9 +87,26 @@ func Run() error {
 		protocol.OpGrow:      a.grow,
 
 		protocol.OpRaiseNIC: raiseNIC,
-		protocol.OpDial:     dial,
+		protocol.OpDial:     a.dial,
 
 		protocol.OpSetDefaults: a.setDefaults,
 		protocol.OpStart:       a.startCommand,
+
+		protocol.OpSpawn:      a.spawn,
+		protocol.OpProcesses:  a.processes.list,
+		protocol.OpAwait:      a.processes.handler((*managed).await),
+		protocol.OpFeed:       a.processes.handler((*managed).feed),
+		protocol.OpCloseStdin: a.processes.handler((*managed).closeStdin),
+		protocol.OpResize:     a.processes.handler((*managed).resize),
+		protocol.OpKill:       a.processes.handler((*managed).signal),
+		protocol.OpStop:       a.processes.handler((*managed).stop),
+		protocol.OpFollow:     a.processes.handler((*managed).follow),
+		protocol.OpShell:      a.shell,
+		protocol.OpSSH:        a.ssh,
+		protocol.OpSync:       a.fileHandler(a.sync),
+
+		protocol.OpCode:      a.runCode,
+		protocol.OpInterrupt: a.python.interrupt,
+		protocol.OpReset:     a.python.reset,
 	})
 }

@@ -161,8 +161,13 @@ func setFrozen(path, value string) error {
 
 // terminate sends SIGTERM to every process that a command has started.
 func terminate(*protocol.Call) (protocol.Reply, error) {
+	return protocol.Reply{}, signalAll(workloadPath, unix.SIGTERM)
+}
+
+// signalAll signals every process in a cgroup, and in those beneath it.
+func signalAll(group string, signals ...unix.Signal) error {
 	var pids []string
-	err := filepath.WalkDir(workloadPath, func(path string, entry fs.DirEntry, err error) error {
+	err := filepath.WalkDir(group, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {
 			text, _ := os.ReadFile(path + "/cgroup.procs")
 			pids = append(pids, strings.Fields(string(text))...)
@@ -171,10 +176,19 @@ func terminate(*protocol.Call) (protocol.Reply, error) {
 	})
 	for _, field := range pids {
 		if pid, _ := strconv.Atoi(field); pid > 1 {
-			_ = unix.Kill(pid, unix.SIGTERM)
+			for _, signal := range signals {
+				_ = unix.Kill(pid, signal)
+			}
 		}
 	}
-	return protocol.Reply{}, err
+	return err
+}
+
+// awaitEmpty returns when no process is left in g. Nothing else may read its events meanwhile.
+func (g *cgroup) awaitEmpty() {
+	for g.populated() {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(g.events), Events: unix.POLLPRI}}, -1)
+	}
 }
 
 func (g *cgroup) kill() {

@@ -58,7 +58,7 @@ func (a *agent) become(claim *protocol.Claim) error {
 	if claim.Hostname == "" || claim.Hostname == a.hostname {
 		return nil
 	}
-	a.hostname = claim.Hostname
+	a.hostname, a.hostKey = claim.Hostname, nil
 	return rename(claim.Hostname)
 }
 

@@ -5,16 +5,11 @@ package agent
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/mayfly-vm/mayfly/internal/guest/account"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
-
-// rootUser is for what the agent runs on its own account, whatever the image's USER.
-const rootUser = "0"
 
 // loginScript comes first in its directory, so that the image's own scripts add to its PATH.
 const loginScript = "/etc/profile.d/00-image-path.sh"
@@ -27,7 +22,7 @@ func (a *agent) setDefaults(call *protocol.Call) (protocol.Reply, error) {
 	if a.usedDisk { // its files are the user's by now
 		return protocol.Reply{}, nil
 	}
-	if _, err := lookupAccount(defaults.User); err != nil {
+	if _, err := account.Lookup(defaults.User); err != nil {
 		return protocol.Reply{}, faultf(protocol.FaultOf(err).Errno, "the image's USER is %q, which is not in its /etc/passwd or /etc/group", defaults.User)
 	}
 	if defaults.Dir != "" {
@@ -65,21 +60,4 @@ func inImage(file *protocol.File, defaults protocol.Defaults) {
 	if !filepath.IsAbs(file.Path) {
 		file.Path = filepath.Join(workDir(defaults), file.Path)
 	}
-}
-
-// canEnter goes by the permission bits of a directory and those above it.
-func (a account) canEnter(dir string) bool {
-	for dir, _ = filepath.EvalSymlinks(dir); a.Uid != 0 && len(dir) > 1; dir = filepath.Dir(dir) {
-		var stat unix.Stat_t
-		err, search := unix.Stat(dir, &stat), uint32(unix.S_IXOTH)
-		if stat.Uid == a.Uid {
-			search = unix.S_IXUSR
-		} else if stat.Gid == a.Gid || slices.Contains(a.Groups, stat.Gid) {
-			search = unix.S_IXGRP
-		}
-		if err != nil || stat.Mode&search == 0 {
-			return false
-		}
-	}
-	return true
 }

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
@@ -27,11 +26,7 @@ func (a *agent) exec(call *protocol.Call) (protocol.Reply, error) {
 	}
 	p, err := a.obtain(spec)
 	if err != nil {
-		exit := api.Exit{ExitCode: -1, Error: err.Error()}
-		if cause, ok := errors.AsType[*unrunnable](err); ok {
-			exit.Errno = unix.ErrnoName(cause.errno)
-		}
-		return protocol.Reply{Exit: &exit}, nil
+		return failedStart(err), nil
 	}
 	defer func() { go a.cgroups.release(p.group) }()
 	defer p.stdin.Close()
@@ -50,12 +45,7 @@ func (a *agent) exec(call *protocol.Call) (protocol.Reply, error) {
 		a.setRunning(spec.ID, p)
 		defer a.setRunning(spec.ID, nil)
 	}
-	abandoned := make(chan struct{})
-	go func() {
-		if call.Abandoned() {
-			close(abandoned)
-		}
-	}()
+	abandoned := whenAbandoned(call)
 	_ = call.Write(protocol.KindStarted, []byte("{}")) // a lost host is no reason to stop
 	output := forwardOutput(p, call.Write, spec.MaxOutput)
 	exit := p.wait(time.Duration(spec.TimeoutMS)*time.Millisecond, abandoned)
@@ -119,7 +109,7 @@ func (a *agent) stdin(call *protocol.Call) (protocol.Reply, error) {
 	}
 	p.stdinTurn.Lock()
 	defer p.stdinTurn.Unlock()
-	n, err := io.Copy(struct{ io.Writer }{p.stdin}, call.DataReader())
+	n, err := io.Copy(patientWriter{call, p.stdin}, call.DataReader())
 	if errors.Is(err, os.ErrClosed) || errors.Is(err, unix.EPIPE) {
 		return protocol.Reply{}, faultf(unix.EPIPE, "the command's stdin is closed; to keep it open, start the command with keep_stdin")
 	}

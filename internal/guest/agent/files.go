@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/guest/account"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 	"github.com/mayfly-vm/mayfly/internal/tarball"
 )
@@ -60,7 +61,7 @@ func upload(call *protocol.Call, file *protocol.File, path string) (reply protoc
 
 // makeDirs creates dir and its missing parents for user, and returns that owner.
 func makeDirs(dir, user string, mode uint32) (tarball.Owner, error) {
-	acct, err := lookupAccount(user)
+	acct, err := account.Lookup(user)
 	owner := tarball.Owner{UID: int(acct.Uid), GID: int(acct.Gid)}
 	if err != nil {
 		return owner, err

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/guest/account"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
@@ -77,7 +78,7 @@ func (a *agent) runHook(path string, limit time.Duration) error {
 	if limit <= 0 {
 		return errors.New("skipped, for lack of time")
 	}
-	p, err := a.start(&protocol.Exec{Argv: []string{path}, User: rootUser})
+	p, err := a.start(&protocol.Exec{Argv: []string{path}, User: account.Root})
 	if err != nil {
 		return err
 	}

@@ -59,8 +59,11 @@ func dialOwn(port int) (conn net.Conn, err error) {
 }
 
 // dial joins a call to such a port.
-func dial(call *protocol.Call) (protocol.Reply, error) {
+func (a *agent) dial(call *protocol.Call) (protocol.Reply, error) {
 	conn, err := dialOwn(call.Request.Port)
+	if err != nil && len(call.Request.SSHKeys) > 0 {
+		return a.ssh(call)
+	}
 	if err != nil {
 		return protocol.Reply{}, err
 	}
@@ -68,16 +71,21 @@ func dial(call *protocol.Call) (protocol.Reply, error) {
 	if err := call.WriteJSON(protocol.KindStarted, protocol.Reply{}); err != nil {
 		return protocol.Reply{}, err
 	}
+	received := make(chan struct{})
 	go func() {
 		// A server may answer, and stop reading, before it has the whole request.
-		if _, err := io.Copy(struct{ io.Writer }{conn}, call.DataReader()); err == nil {
+		if _, err := io.Copy(patientWriter{call, conn}, call.DataReader()); err == nil {
 			_ = conn.(*net.TCPConn).CloseWrite()
 		}
+		close(received)
 		call.Abandoned()
 		_ = conn.Close()
 	}()
 	if _, err := io.Copy(call.DataWriter(), struct{ io.Reader }{conn}); err != nil && !errors.Is(err, net.ErrClosed) {
 		return protocol.Reply{}, fmt.Errorf("port %d: %w", call.Request.Port, err)
+	}
+	if call.Request.HalfClose && call.Write(protocol.KindEnd, nil) == nil {
+		<-received
 	}
 	return protocol.Reply{}, nil
 }

@@ -87,9 +87,13 @@ func (s *pipeSink) Write(p []byte) (int, error) {
 	}
 	if len(keep) > 0 {
 		s.sent += int64(len(keep))
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		_ = s.send(s.kind, keep)
+		_ = s.sendInTurn(s.kind, keep)
 	}
 	return len(p), nil
+}
+
+func (o *output) sendInTurn(kind protocol.Kind, payload []byte) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.send(kind, payload)
 }

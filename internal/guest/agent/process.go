@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/guest/account"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
 
@@ -33,7 +34,9 @@ type process struct {
 	pid                   int
 	status                <-chan unix.WaitStatus
 	group                 *cgroup
-	stdin, stdout, stderr *os.File
+	argv                  []string
+	dir                   string
+	stdin, stdout, stderr *os.File   // with a terminal, the first two are its master
 	stdinTurn             sync.Mutex // keeps each caller's input in one piece
 }
 
@@ -50,72 +53,124 @@ func (e *unrunnable) Error() string {
 	return e.name + ": " + e.errno.Error()
 }
 
-func (a *agent) start(spec *protocol.Exec) (_ *process, err error) {
-	if len(spec.Argv) == 0 {
-		return nil, errors.New("no command")
-	}
+// start runs a command, which gets any more descriptors from 3 on. They are closed.
+func (a *agent) start(spec *protocol.Exec, more ...uintptr) (*process, error) {
+	return a.startWith(a.environment(), spec, more...)
+}
+
+// startHelper runs another copy of this program as root, with none of the sandbox's
+// variables. Its memory counts as a command's does, and it cannot crash the agent.
+func (a *agent) startHelper(args ...string) (*process, error) {
+	return a.startWith(nil, &protocol.Exec{Argv: append([]string{"/proc/1/exe"}, args...), User: account.Root, Cwd: "/"})
+}
+
+// environment is what the image and the sandbox set for every command.
+func (a *agent) environment() map[string]string {
+	env := map[string]string{"PATH": defaultPath, "LANG": "C.UTF-8"}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	maps.Copy(env, a.image.Env)
+	maps.Copy(env, a.env)
+	return env
+}
+
+func (a *agent) startWith(common map[string]string, spec *protocol.Exec, more ...uintptr) (_ *process, err error) {
+	var theirs []uintptr
+	defer func() {
+		for _, fd := range slices.Concat(theirs, more) {
+			_ = unix.Close(int(fd))
+		}
+	}()
 	image := a.defaults()
 	user := cmp.Or(spec.User, image.User)
-	acct, err := lookupAccount(user)
+	acct, err := account.Lookup(user)
 	if err != nil {
 		return nil, err
 	}
-	dir := spec.Cwd
-	if dir == "" {
-		if dir = workDir(image); dir != "/" && !acct.canEnter(dir) {
-			dir = "/"
+	p := &process{argv: spec.Argv, dir: spec.Cwd}
+	if p.dir == "" {
+		if p.dir = workDir(image); p.dir != "/" && !acct.CanEnter(p.dir) {
+			p.dir = "/"
 		}
-	} else if _, err := os.Stat(dir + "/."); err != nil {
-		return nil, fmt.Errorf("working directory %s: %w", dir, errors.Unwrap(err))
+	} else if _, err := os.Stat(p.dir + "/."); err != nil {
+		return nil, fmt.Errorf("working directory %s: %w", p.dir, errors.Unwrap(err))
 	}
-	env := map[string]string{"PATH": defaultPath, "HOME": acct.home, "USER": acct.name, "LANG": "C.UTF-8"}
-	maps.Copy(env, image.Env)
-	a.mu.Lock()
-	maps.Copy(env, a.env)
-	a.mu.Unlock()
+	env := map[string]string{"HOME": acct.Home, "USER": acct.Name}
+	if spec.Terminal != nil {
+		env["TERM"], env["SHELL"] = defaultTerminal, acct.Shell()
+	}
+	if len(p.argv) == 0 {
+		if p.argv = []string{env["SHELL"], "-l"}; p.argv[0] == "" {
+			return nil, errors.New("this image has no shell; name the program to run")
+		}
+	}
+	maps.Copy(env, common)
 	maps.Copy(env, spec.Env)
-	path, err := lookPath(spec.Argv[0], dir, env["PATH"])
+	path, err := lookPath(p.argv[0], p.dir, env["PATH"])
 	if err != nil {
 		return nil, err
 	}
 
 	a.cgroups.forking.RLock()
 	defer a.cgroups.forking.RUnlock()
-	p := new(process)
 	if p.group, err = a.cgroups.take(); err != nil {
 		return nil, err
 	}
-	attr := &syscall.ProcAttr{Dir: dir, Env: environ(env), Sys: &syscall.SysProcAttr{
-		Setsid: true, UseCgroupFD: true, CgroupFD: p.group.dir,
-	}}
-	if user != "" {
-		attr.Sys.Credential = &acct.Credential
-	}
 	defer func() {
-		for _, fd := range attr.Files {
-			_ = unix.Close(int(fd))
-		}
 		if err != nil {
-			_, _, _ = p.stdin.Close(), p.stdout.Close(), p.stderr.Close()
+			p.closeFiles()
 			a.cgroups.release(p.group)
 		}
 	}()
-	for i, ours := range []**os.File{&p.stdin, &p.stdout, &p.stderr} {
-		var theirs int
-		if *ours, theirs, err = pipe(i == 0, acct); err != nil {
-			return nil, err
-		}
-		attr.Files = append(attr.Files, uintptr(theirs))
+	if spec.Terminal != nil {
+		theirs, err = p.openTerminal(*spec.Terminal, acct)
+	} else {
+		theirs, err = p.openPipes(acct)
 	}
-	p.pid, p.status, err = a.reaper.start(path, spec.Argv, attr)
+	if err != nil {
+		return nil, err
+	}
+	attr := &syscall.ProcAttr{Dir: p.dir, Env: environ(env), Files: slices.Concat(theirs, more), Sys: &syscall.SysProcAttr{
+		Setsid: true, UseCgroupFD: true, CgroupFD: p.group.dir,
+	}}
+	if spec.Terminal != nil {
+		attr.Files, attr.Sys.Setctty = slices.Repeat(theirs, 3), true
+	}
+	if user != "" {
+		attr.Sys.Credential = &acct.Credential
+	}
+	p.pid, p.status, err = a.reaper.start(path, p.argv, attr)
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return nil, &unrunnable{spec.Argv[0], errno}
+		return nil, &unrunnable{p.argv[0], errno}
 	}
 	return p, err
 }
 
+// failedStart words an error from start for the host.
+func failedStart(err error) protocol.Reply {
+	exit := api.Exit{ExitCode: -1, Error: err.Error()}
+	if cause, ok := errors.AsType[*unrunnable](err); ok {
+		exit.Errno = unix.ErrnoName(cause.errno)
+	}
+	return protocol.Reply{Exit: &exit}
+}
+
+func (p *process) closeFiles() { _, _, _ = p.stdin.Close(), p.stdout.Close(), p.stderr.Close() }
+
+// openPipes returns the child's ends, even if it fails.
+func (p *process) openPipes(owner account.Account) (theirs []uintptr, err error) {
+	for i, ours := range []**os.File{&p.stdin, &p.stdout, &p.stderr} {
+		var fd int
+		if *ours, fd, err = pipe(i == 0, owner); err != nil {
+			break
+		}
+		theirs = append(theirs, uintptr(fd))
+	}
+	return theirs, err
+}
+
 // pipe returns the agent's end, which does not block, and the child's, which does.
-func pipe(childReads bool, owner account) (ours *os.File, theirs int, err error) {
+func pipe(childReads bool, owner account.Account) (ours *os.File, theirs int, err error) {
 	var fds [2]int
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
 		return nil, 0, err

@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mayfly-vm/mayfly/internal/guest/timers"
 )
 
 // reaper collects every child that exits, adopted orphans included. Nothing
@@ -50,7 +52,7 @@ func (r *reaper) start(path string, argv []string, attr *syscall.ProcAttr) (int,
 	defer r.mu.Unlock()
 	var pid int
 	var err error
-	withNormalTimers(func() { pid, err = syscall.ForkExec(path, argv, attr) })
+	timers.WithNormal(func() { pid, err = syscall.ForkExec(path, argv, attr) })
 	if err != nil {
 		return 0, nil, err
 	}

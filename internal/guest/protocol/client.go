@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,13 +24,25 @@ var ErrUnreachable = errors.New("guest unreachable")
 // ErrBusy refuses a call over api.MaxCallsPerSandbox.
 var ErrBusy = errors.New("too many calls in progress")
 
+// ErrCrowded refuses a connection over api.MaxConnectionsPerSandbox.
+var ErrCrowded = errors.New("too many connections")
+
+// ErrStopping is why calls are cancelled when the server stops. A shell outlasts that.
+var ErrStopping = api.Errorf(api.ReasonInternal, "the server was stopped")
+
+// detached is the code of a reset after which the agent acts as if it had lost the session.
+const detached = 1
+
+// Unhurried is the Budget of a connection, which lasts until its client or its sandbox goes.
+const Unhurried = never
+
 var errSilent = errors.New("the agent does not answer")
 
 // Client is the host's end. It attaches on first use, and again if the session
 // is lost. It trusts nothing that the guest says.
 type Client struct {
-	dial  func(context.Context) (net.Conn, error)
-	calls atomic.Int32
+	dial               func(context.Context) (net.Conn, error)
+	calls, connections atomic.Int32
 
 	lock     chan struct{} // guards the fields below, and can be awaited with a context
 	session  *yamux.Session
@@ -115,6 +128,12 @@ type Streams struct {
 	Out, Stderr io.Writer
 	// MaxOut bounds Out and Stderr, each. Zero is no bound.
 	MaxOut int64
+	// Result receives result frames, and must have a bound of its own.
+	Result io.Writer
+	// Ended is called if the agent says that no data follows.
+	Ended func() error
+	// Lost is called, from another goroutine, if the session ends during the call, when Out may be stuck.
+	Lost func()
 	// Budget, if set, is how long the guest may take over the whole call. Without
 	// it the guest has StallTimeout for each step. Time spent waiting for In, Out
 	// or Stderr is never held against it.
@@ -124,24 +143,42 @@ type Streams struct {
 // Call makes one call. Cancelling ctx abandons it, which kills a command and
 // discards an upload.
 func (c *Client) Call(ctx context.Context, request Request, streams Streams) (Reply, error) {
-	// Input has an allowance of its own, so that a full sandbox can be signalled.
-	limit := int32(api.MaxCallsPerSandbox)
-	if request.Input != nil {
+	count, limit, refusal := &c.calls, int32(api.MaxCallsPerSandbox), ErrBusy
+	if request.Op.connects() { // so that idle clients keep no command from running
+		count, limit, refusal = &c.connections, api.MaxConnectionsPerSandbox, ErrCrowded
+	} else if request.Op.steers() { // so that a full sandbox can be signalled
 		limit *= 3
 	}
 	if !request.Op.upkeep() {
-		defer c.calls.Add(-1)
-		if c.calls.Add(1) > limit {
-			return Reply{}, ErrBusy
+		defer count.Add(-1)
+		if count.Add(1) > limit {
+			return Reply{}, refusal
 		}
 	}
 	stream, err := c.open(ctx, request.Op)
 	if err != nil {
 		return Reply{}, err
 	}
+	caller := ctx
 	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
 	defer cancel(nil)
-	context.AfterFunc(ctx, func() { _ = stream.Reset() })
+	context.AfterFunc(ctx, func() {
+		if request.Op == OpShell && errors.Is(context.Cause(caller), ErrStopping) {
+			_ = stream.ResetWithError(detached)
+		}
+		_ = stream.Reset()
+	})
+	if streams.Lost != nil {
+		watcher.Go(func() {
+			select {
+			case <-stream.Session().CloseChan():
+				streams.Lost()
+			case <-ctx.Done():
+			}
+		})
+	}
 
 	x := &exchange{Streams: streams, stream: stream, frames: NewFrames(stream)}
 	if request.Op != OpList {
@@ -257,6 +294,10 @@ func (x *exchange) receive(ctx context.Context) (Reply, error) {
 			err = x.deliver(ctx, x.Out, &received[0], payload)
 		case kind == KindStderr && started && len(payload) > 0:
 			err = x.deliver(ctx, x.Stderr, &received[1], payload)
+		case kind == KindResult && started && len(payload) > 0 && x.Result != nil:
+			_, err = x.Result.Write(payload)
+		case kind == KindEnd && started && x.Ended != nil:
+			err, x.Ended, x.Out = x.Ended(), nil, nil
 		default:
 			err = unreachable(ctx, fmt.Errorf("unexpected frame of kind %d", kind))
 		}

@@ -13,10 +13,10 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 )
 
-// connect returns a client of an agent whose only operation is OpExec.
+// connect returns a client of an agent that has only a command, a signal and a shell.
 func connect(t *testing.T, handler Handler) *Client {
 	host, guest := net.Pipe()
-	go func() { _ = Serve(guest, map[Op]Handler{OpExec: handler}) }()
+	go func() { _ = Serve(guest, map[Op]Handler{OpExec: handler, OpSignal: handler, OpShell: handler}) }()
 	c := NewClient(func(context.Context) (net.Conn, error) { return host, nil })
 	t.Cleanup(c.Close)
 	return c
@@ -139,16 +139,22 @@ func TestCallsAreLimited(t *testing.T) {
 		return Reply{}, nil
 	})
 	up := make(chan struct{})
-	for range api.MaxCallsPerSandbox {
-		go func() {
-			_, _ = c.Call(t.Context(), exec, Streams{Started: func(Reply) error { up <- struct{}{}; return nil }})
-		}()
-		<-up
+	for _, kind := range []struct {
+		op      Op
+		limit   int
+		refusal error
+	}{{OpShell, api.MaxConnectionsPerSandbox, ErrCrowded}, {OpExec, api.MaxCallsPerSandbox, ErrBusy}} {
+		for range kind.limit {
+			go func() {
+				_, _ = c.Call(t.Context(), Request{Op: kind.op}, Streams{Started: func(Reply) error { up <- struct{}{}; return nil }})
+			}()
+			<-up
+		}
+		if _, err := c.Call(t.Context(), Request{Op: kind.op}, Streams{}); !errors.Is(err, kind.refusal) {
+			t.Errorf("one more %s: %v", kind.op, err)
+		}
 	}
-	if _, err := c.Call(t.Context(), exec, Streams{}); !errors.Is(err, ErrBusy) {
-		t.Errorf("one more command: %v", err)
-	}
-	if _, err := c.Call(t.Context(), Request{Op: OpExec, Input: new(Input)}, Streams{}); err != nil {
+	if _, err := c.Call(t.Context(), Request{Op: OpSignal, Input: new(Input)}, Streams{}); err != nil {
 		t.Errorf("a signal: %v", err)
 	}
 }

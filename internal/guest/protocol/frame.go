@@ -17,8 +17,9 @@ const (
 	KindStarted                 // JSON Reply: the call was accepted, and output follows
 	KindData                    // file contents, stdin or stdout
 	KindStderr
-	KindEnd   // the host's data is complete
-	KindReply // JSON Reply
+	KindEnd    // the sender's data is complete
+	KindReply  // JSON Reply
+	KindResult // a part of the interpreter's JSON
 )
 
 const (

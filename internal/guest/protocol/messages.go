@@ -54,11 +54,38 @@ const (
 
 	OpSetDefaults Op = "set_defaults"
 	OpStart       Op = "start"
+
+	OpSpawn      Op = "spawn"
+	OpProcesses  Op = "processes"
+	OpAwait      Op = "await"
+	OpFeed       Op = "feed"
+	OpCloseStdin Op = "close_stdin"
+	OpResize     Op = "resize"
+	OpKill       Op = "kill"
+	OpStop       Op = "stop"
+	OpFollow     Op = "follow"
+	OpShell      Op = "shell"
+	OpSSH        Op = "ssh"
+	OpSync       Op = "sync"
+
+	OpCode      Op = "code"
+	OpInterrupt Op = "interrupt"
+	OpReset     Op = "reset"
 )
 
 // upkeep reports whether an operation is the host's own, and not a user's.
 func (op Op) upkeep() bool {
 	return slices.Contains([]Op{OpClaim, OpQuiesce, OpWake, OpWatch, OpTerminate, OpGrow}, op)
+}
+
+// connects reports whether an operation lasts for as long as its client likes.
+func (op Op) connects() bool {
+	return slices.Contains([]Op{OpDial, OpFollow, OpShell, OpSSH}, op)
+}
+
+// steers reports whether an operation acts on a command that has been started.
+func (op Op) steers() bool {
+	return slices.Contains([]Op{OpStdin, OpSignal, OpKill, OpStop, OpInterrupt, OpReset}, op)
 }
 
 // Request opens a call.
@@ -80,6 +107,18 @@ type Request struct {
 	DiskBytes int64 `json:"disk_bytes,omitempty"`
 	// Port is for OpDial, whose data frames carry a TCP connection to it.
 	Port int `json:"port,omitempty"`
+	// HalfClose has the agent send an end frame when the port stops sending, and go on taking data.
+	HalfClose bool `json:"half_close,omitempty"`
+	// SSHKeys are for OpSSH, which with none lets anyone in. With some, OpDial
+	// falls back to OpSSH if nothing answers.
+	SSHKeys []string `json:"ssh_keys,omitempty"`
+
+	// Process addresses a managed process.
+	Process *Process `json:"process,omitempty"`
+	// Tree names, for OpSync, one client's view of the directory in File.
+	Tree string `json:"tree,omitempty"`
+	// TimeoutMS is for OpCode, whose data frames carry the code.
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 
 	// Defaults is for OpSetDefaults, which comes once, before the first snapshot.
 	Defaults *Defaults `json:"defaults,omitempty"`
@@ -137,6 +176,21 @@ type Exec struct {
 	KeepStdin bool `json:"keep_stdin,omitempty"`
 	// MaxOutput, if set, is how much of each stream is sent; the rest is dropped.
 	MaxOutput int64 `json:"max_output,omitempty"`
+	// Terminal is for OpSpawn and OpShell. With it, no Argv means a login shell.
+	Terminal *api.TerminalSize `json:"terminal,omitempty"`
+}
+
+// Process is the argument of every operation on a managed process.
+type Process struct {
+	ID string `json:"id"`
+	// WaitMS is how long OpAwait waits, or the grace that OpStop gives.
+	WaitMS int64 `json:"wait_ms,omitempty"`
+	// Tree has OpAwait wait for all that the process started.
+	Tree   bool             `json:"tree,omitempty"`
+	Signal string           `json:"signal,omitempty"`
+	Size   api.TerminalSize `json:"size,omitzero"`
+	// After is the last piece of output that OpFollow leaves out.
+	After int64 `json:"after,omitempty"`
 }
 
 // Input addresses a running command, for OpStdin and OpSignal.
@@ -168,6 +222,15 @@ type Reply struct {
 	Wish    *Wish          `json:"wish,omitempty"`
 	// Synced says that OpQuiesce got the disk written out in time.
 	Synced bool `json:"synced,omitempty"`
+
+	Process *api.Process `json:"process,omitempty"`
+	// Seq numbers OpFeed's input. From OpFollow it is the oldest output, if what came next is gone.
+	Seq int64 `json:"seq,omitempty"`
+	// TimedOut and StateLost are from OpCode, as is an Exit if the interpreter died in it.
+	TimedOut  bool `json:"timed_out,omitempty"`
+	StateLost bool `json:"state_lost,omitempty"`
+	// WasRunning is from OpInterrupt.
+	WasRunning bool `json:"was_running,omitempty"`
 }
 
 // Fault is an operation that failed in the guest.

@@ -122,8 +122,23 @@ type Call struct {
 // agent, not to the connection. It must be the call's only reader.
 func (c *Call) Abandoned() bool {
 	_, err := io.Copy(io.Discard, c.stream)
+	return GaveUp(err)
+}
+
+// GaveUp reports whether an error from a call means that the host gave up on it.
+func GaveUp(err error) bool {
 	reset, ok := errors.AsType[*yamux.StreamError](err)
-	return ok && reset.Remote
+	return ok && reset.Remote && reset.ErrorCode != detached
+}
+
+// Over returns an error if the call is over, and reads nothing. Only its reader may ask.
+func (c *Call) Over() error {
+	_ = c.stream.SetReadDeadline(time.Unix(1, 0))
+	defer func() { _ = c.stream.SetReadDeadline(time.Time{}) }()
+	if _, err := c.stream.Read(nil); !errors.Is(err, yamux.ErrTimeout) {
+		return err
+	}
+	return nil
 }
 
 // Handler serves one kind of call.
@@ -142,7 +157,7 @@ func Serve(port io.ReadWriter, handlers map[Op]Handler) error {
 	config := muxConfig()
 	config.EnableKeepAlive = false
 	config.ConnectionWriteTimeout = never
-	config.MaxIncomingStreams = 4 * api.MaxCallsPerSandbox
+	config.MaxIncomingStreams = 4*api.MaxCallsPerSandbox + api.MaxConnectionsPerSandbox
 	reader := newLinkReader(port)
 	for {
 		hello, err := reader.nextHello()
