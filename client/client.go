@@ -112,6 +112,7 @@ type request struct {
 	json         any
 	raw          io.Reader
 	contentType  string
+	upgrade      bool
 	// waitFor lists the refusals to wait out. They come before any side effect.
 	waitFor []api.Reason
 }
@@ -173,6 +174,10 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	if r.contentType != "" {
 		outgoing.Header.Set("Content-Type", r.contentType)
 	}
+	if r.upgrade {
+		outgoing.Header.Set("Connection", "Upgrade")
+		outgoing.Header.Set("Upgrade", api.UpgradeProtocol)
+	}
 	if len(r.waitFor) > 0 {
 		outgoing.Header.Set("Prefer", "wait=1")
 	}
@@ -186,7 +191,7 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode/100 == 2 {
+	if response.StatusCode/100 == 2 || (r.upgrade && response.StatusCode == http.StatusSwitchingProtocols) {
 		return response, nil
 	}
 	defer response.Body.Close()

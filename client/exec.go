@@ -22,7 +22,7 @@ func checkUTF8(texts []string, maps ...map[string]string) error {
 	}
 	for _, text := range texts {
 		if !utf8.ValidString(text) {
-			return api.Errorf(api.ReasonInvalid, "an argument, variable, label or Dockerfile is not UTF-8; pass binary data as stdin or as a file")
+			return api.Errorf(api.ReasonInvalid, "an argument, variable, label, Dockerfile or piece of code is not UTF-8; pass binary data as stdin or as a file")
 		}
 	}
 	return nil

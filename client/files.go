@@ -100,3 +100,16 @@ func (c *Client) Remove(ctx context.Context, id, path string, recursive bool) er
 	_, err := call[api.Done](ctx, c, r)
 	return err
 }
+
+// SyncRound makes one round of `mayfly sandbox sync`, whose format is that command's own.
+// The caller must close the answer.
+func (c *Client) SyncRound(ctx context.Context, id, dir, user, tree string, round io.Reader) (io.ReadCloser, error) {
+	r := fileRequest(http.MethodPost, id, "", dir, CreateOptions{User: user})
+	r.path, r.raw, r.contentType = sandboxPath(id, "/sync"), io.NopCloser(round), "application/octet-stream"
+	r.query.Set("tree", tree)
+	response, err := c.send(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}

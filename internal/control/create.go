@@ -31,11 +31,12 @@ func (c *Control) Create(ctx context.Context, owner string, request api.CreateRe
 		source = c.fromSnapshot
 	}
 	template, err := source(ctx, sb, request)
-	var egressErr, networksErr error
+	var egressErr, networksErr, keysErr error
+	sb.SSHKeys, keysErr = withKeys(nil, request.SSHKeys)
 	sb.Egress, egressErr = c.rulesFor(request.Egress)
 	sb.Networks, networksErr = c.networkIDs(ctx, owner, request.Networks)
 	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
-		egressErr, networksErr, checkEnv("envs", request.Envs), checkLabels(request.Labels), checkLifetime(request.Lifetime))
+		egressErr, networksErr, keysErr, checkEnv("envs", request.Envs), checkLabels(request.Labels), checkLifetime(request.Lifetime))
 	if err != nil {
 		return api.Sandbox{}, err
 	}

@@ -80,18 +80,24 @@ func (c *Control) call(ctx context.Context, owner, id string, request protocol.R
 	return c.host.Call(ctx, refOf(sb), request, streams)
 }
 
+func timeoutOf(millis int64) (time.Duration, error) {
+	if millis < 0 || millis > api.MaxExecTimeout.Milliseconds() {
+		return 0, invalid("timeout_ms must be between 1 and %d (24 hours)", api.MaxExecTimeout.Milliseconds())
+	}
+	return cmp.Or(time.Duration(millis)*time.Millisecond, api.DefaultExecTimeout), nil
+}
+
 func execSpec(request api.ExecRequest) (spec *protocol.Exec, stdin []byte, err error) {
+	timeout, err := timeoutOf(request.TimeoutMS)
 	spec = &protocol.Exec{
 		Argv: append([]string{request.Cmd}, request.Args...), Env: request.Env, Cwd: request.Cwd, User: request.User,
-		TimeoutMS: cmp.Or(request.TimeoutMS, api.DefaultExecTimeout.Milliseconds()), KeepStdin: request.KeepStdin,
+		TimeoutMS: timeout.Milliseconds(), KeepStdin: request.KeepStdin,
 	}
 	switch {
 	case request.Cmd == "":
 		err = invalid("cmd is empty; name the program to run")
 	case request.Cwd != "" && !strings.HasPrefix(request.Cwd, "/"):
 		err = invalid("cwd %.256q must be an absolute path", request.Cwd)
-	case spec.TimeoutMS < 0 || spec.TimeoutMS > api.MaxExecTimeout.Milliseconds():
-		err = invalid("timeout_ms must be between 1 and %d (24 hours)", api.MaxExecTimeout.Milliseconds())
 	case request.KeepStdin && !request.Stream:
 		err = invalid("keep_stdin needs stream, which gives the command's id")
 	}

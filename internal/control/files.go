@@ -120,10 +120,7 @@ func (c *Control) Unpack(ctx context.Context, dir File, archive io.Reader) (api.
 
 // Pack calls begin, and then writes a directory's contents to w as a tar archive.
 func (c *Control) Pack(ctx context.Context, dir File, begin func(), w io.Writer) error {
-	_, err := c.fileCall(ctx, protocol.OpPack, dir, protocol.Streams{Out: w, MaxOut: api.MaxUploadBytes, Started: func(protocol.Reply) error {
-		begin()
-		return nil
-	}})
+	_, err := c.fileCall(ctx, protocol.OpPack, dir, protocol.Streams{Out: w, MaxOut: api.MaxUploadBytes, Started: starting(begin)})
 	return err
 }
 
@@ -151,4 +148,24 @@ func (c *Control) Remove(ctx context.Context, f File, recursive bool) error {
 	}
 	_, err := c.fileCall(ctx, protocol.OpRemove, f, streams, func(spec *protocol.File) { spec.Recursive = recursive })
 	return err
+}
+
+// Sync passes one request of the sync protocol to a directory, calls begin, and writes
+// the answer to w. tree names the client's view of it.
+func (c *Control) Sync(ctx context.Context, dir File, tree string, request io.Reader, begin func(), w io.Writer) error {
+	spec, err := dir.spec()
+	if err != nil {
+		return err
+	}
+	_, err = c.call(ctx, dir.Owner, dir.Sandbox, protocol.Request{Op: protocol.OpSync, File: spec, Tree: tree}, protocol.Streams{
+		In: request, Out: w, MaxOut: api.MaxUploadBytes, Budget: api.MaxExecTimeout, Started: starting(begin),
+	})
+	return err
+}
+
+func starting(begin func()) func(protocol.Reply) error {
+	return func(protocol.Reply) error {
+		begin()
+		return nil
+	}
 }

@@ -86,11 +86,16 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	child := store.Sandbox{
 		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved,
 		Shape: source.Shape, VCPU: source.VCPU, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
-		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime,
+		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime, SSHKeys: source.SSHKeys,
 		Egress: source.Egress, Networks: source.Networks, BandwidthQuota: c.networking.Quota, Ingress: source.Ingress, IngressTokenRequired: source.IngressTokenRequired,
 	}
 	if len(request.Egress) > 0 {
 		if child.Egress, err = c.rulesFor(request.Egress); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(request.SSHKeys) > 0 {
+		if child.SSHKeys, err = withKeys(nil, request.SSHKeys); err != nil {
 			return nil, nil, err
 		}
 	}

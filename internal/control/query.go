@@ -70,7 +70,7 @@ func (c *Control) view(sb *store.Sandbox) api.Sandbox {
 		CreatedBy: sb.Owner, CreatedAt: api.Time{Time: sb.CreatedAt},
 		RunningAt: happened(sb.RunningAt), DestroyedAt: happened(sb.EndedAt), SpawnMS: api.Millis(sb.Spawn),
 		PausedAt: happened(sb.PausedAt), LastResumedAt: happened(sb.ResumedAt), ExpiresAt: happened(sb.ExpiresAt),
-		ForkedFrom: sb.ForkedFrom, SnapshotID: sb.SnapshotID, Lifetime: sb.Lifetime,
+		ForkedFrom: sb.ForkedFrom, SnapshotID: sb.SnapshotID, Lifetime: sb.Lifetime, SSHKeys: sb.SSHKeys,
 	}
 }
 

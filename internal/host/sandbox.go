@@ -219,6 +219,8 @@ func (h *Host) callError(v *vm, err error) error {
 	switch {
 	case errors.Is(err, protocol.ErrBusy):
 		return api.Errorf(api.ReasonBusy, "sandbox %s has %d commands and transfers in progress; wait for one to end", v.ref.ID, api.MaxCallsPerSandbox)
+	case errors.Is(err, protocol.ErrCrowded):
+		return api.Errorf(api.ReasonBusy, "sandbox %s has %d shells, tunnels and followers connected; close one", v.ref.ID, api.MaxConnectionsPerSandbox)
 	case errors.Is(err, errors.ErrUnsupported):
 		return api.Errorf(api.ReasonConflict, "%v; create a new sandbox", err)
 	case !errors.Is(err, protocol.ErrUnreachable):
@@ -245,6 +247,8 @@ func reasonOf(errno syscall.Errno) api.Reason {
 		return api.ReasonForbidden
 	case syscall.EEXIST, syscall.ENOTEMPTY, syscall.EBUSY, syscall.ETXTBSY, syscall.EPIPE:
 		return api.ReasonConflict
+	case syscall.EAGAIN:
+		return api.ReasonBusy
 	case syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG:
 		return api.ReasonDiskFull
 	case syscall.EINVAL, syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.ENXIO:

@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/dirs"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 	"github.com/mayfly-vm/mayfly/internal/server"
 )
 
@@ -116,7 +116,7 @@ func (l *listeners) serve(ctx context.Context, handler, urls http.Handler, log *
 	case <-ctx.Done():
 	}
 
-	time.AfterFunc(shutdownGrace, func() { cancel(api.Errorf(api.ReasonInternal, "the server was stopped")) })
+	time.AfterFunc(shutdownGrace, func() { cancel(protocol.ErrStopping) })
 	bounded, stop := context.WithTimeout(context.WithoutCancel(ctx), 2*shutdownGrace)
 	defer stop()
 	for _, one := range []*http.Server{s, visited} {

@@ -109,7 +109,7 @@ func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 
 // unbuilt matches the routes of CreateOS's API that this version lacks.
 var unbuilt = regexp.MustCompile(`^/v1/(?:(disks|hosts|metrics|devices)|sandboxes/[^/]+/` +
-	`(processes|shell|shell-ws|tunnel|disks|ssh-pubkeys|checkpoints|access-token|metrics|computer))(?:/|$)`)
+	`(disks|checkpoints|access-token|metrics|computer))(?:/|$)`)
 
 // unrouted says why no route takes r.
 func (s *server) unrouted(w http.ResponseWriter, r *http.Request) error {

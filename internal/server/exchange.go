@@ -114,7 +114,9 @@ type lines struct {
 }
 
 // beginLines starts an NDJSON answer. The caller must close it.
-func (x *exchange) beginLines() *lines {
+func (x *exchange) beginLines() *lines { return x.beginLinesWith(map[string]bool{"hb": true}) }
+
+func (x *exchange) beginLinesWith(heartbeat any) *lines {
 	x.w.Header().Set("Cache-Control", "no-store")
 	x.w.Header().Set("X-Accel-Buffering", "no") // for nginx
 	x.begin(typeNDJSON)
@@ -122,7 +124,7 @@ func (x *exchange) beginLines() *lines {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_ = l.flush()
-	l.timer = time.AfterFunc(heartbeatEvery, func() { _ = l.send(map[string]bool{"hb": true}) })
+	l.timer = time.AfterFunc(heartbeatEvery, func() { _ = l.send(heartbeat) })
 	return l
 }
 

@@ -56,6 +56,11 @@ type removeInput struct {
 	Recursive bool `query:"recursive" doc:"Remove a directory's contents too"`
 }
 
+type syncInput struct {
+	ForUser
+	Tree string `query:"tree" required:"true" pattern:"^[0-9a-f]{16,64}$" doc:"Names the client's own view of the directory"`
+}
+
 func (s *server) fileRoutes() {
 	const files = sandboxPath + "/files"
 	rawRoute(s, withBody(operation("upload", http.MethodPut, files, "Write a file, whole or not at all, creating its parents"), typeBytes),
@@ -67,6 +72,11 @@ func (s *server) fileRoutes() {
 	rawRoute(s, operation("download-archive", http.MethodGet, files+"/archive", "Read a directory's contents as a tar archive"),
 		binary(typeTar), func(x *exchange, in *AtPath) error {
 			return s.control.Pack(x.ctx, in.file(x.owner), func() { x.begin(typeTar) }, x.w)
+		})
+
+	rawRoute(s, withBody(operation("sync", http.MethodPost, sandboxPath+"/sync", "One round of `mayfly sandbox sync`, in its own binary format"), typeBytes),
+		binary(typeBytes), func(x *exchange, in *syncInput) error {
+			return s.control.Sync(x.ctx, in.file(x.owner), in.Tree, x.body(bodyTimeout), func() { x.begin(typeBytes) }, x.w)
 		})
 
 	route(s, operation("stat", http.MethodGet, files+"/stat", "Describe a file, or a link itself"),

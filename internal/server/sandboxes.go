@@ -34,7 +34,6 @@ func (s *server) sandboxRoutes() {
 // Unsupported lists the fields of CreateOS's create, fork and edit that this version lacks.
 // Fields that neither knows are ignored, as CreateOS ignores them.
 type Unsupported struct {
-	SSHKeys        any `json:"ssh_pubkeys,omitempty" hidden:"true"`
 	Disks          any `json:"disks,omitempty" hidden:"true"`
 	HostID         any `json:"host_id,omitempty" hidden:"true"`
 	NodeSelector   any `json:"node_selector,omitempty" hidden:"true"`
@@ -113,6 +112,7 @@ type EditBody struct {
 	// These have routes of their own.
 	Egress   []any `json:"egress,omitempty" hidden:"true"`
 	Networks []any `json:"networks,omitempty" hidden:"true"`
+	SSHKeys  []any `json:"ssh_pubkeys,omitempty" hidden:"true"`
 }
 
 type editInput struct {
@@ -125,8 +125,8 @@ func (s *server) edit(ctx context.Context, owner string, in *editInput) (api.San
 	if body.Name != nil || body.Shape != nil || body.Envs != nil || body.DiskMiB != nil {
 		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "name, shape, envs and disk_mib cannot be edited; resize grows a disk, and a fork can have another name and envs")
 	}
-	if len(body.Egress)+len(body.Networks) > 0 {
-		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "egress and networks cannot be edited here; use the sandbox's /egress and /networks")
+	if len(body.Egress)+len(body.Networks)+len(body.SSHKeys) > 0 {
+		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "egress, networks and ssh_pubkeys cannot be edited here; use the sandbox's /egress, /networks and /ssh-pubkeys")
 	}
 	if err := body.refuse(); err != nil {
 		return api.Sandbox{}, err

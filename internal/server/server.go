@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -52,6 +53,9 @@ func New(c *control.Control, j *judge.Judge, log *slog.Logger) http.Handler {
 	s.lifecycleRoutes()
 	s.snapshotRoutes()
 	s.execRoutes()
+	s.processRoutes()
+	s.connectRoutes()
+	s.codeRoutes()
 	s.fileRoutes()
 	s.egressRoutes()
 	s.networkRoutes()
@@ -89,6 +93,9 @@ func ownerOf(ctx context.Context) string {
 
 func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
 	key := cmp.Or(ctx.Header(api.KeyHeader), ctx.Header("X-Access-Token"), ctx.Header("X-Auth-Token"))
+	if key == "" && ctx.Operation().OperationID == webShell {
+		key = ctx.Query("token")
+	}
 	if len(ctx.Operation().Security) == 0 || (key == "" && ownerOf(ctx.Context()) != "") {
 		next(ctx)
 		return
@@ -140,7 +147,8 @@ func route[I, O any](s *server, op huma.Operation, handle func(ctx context.Conte
 // rawRoute registers a handler that writes its own answer. If it fails after it
 // has begun, the connection is broken, so that the answer cannot look complete.
 func rawRoute[I any](s *server, op huma.Operation, content map[string]*huma.MediaType, handle func(x *exchange, in *I) error) {
-	op.Responses = map[string]*huma.Response{"200": {Description: "OK", Content: content}}
+	status := cmp.Or(op.DefaultStatus, http.StatusOK)
+	op.Responses = map[string]*huma.Response{strconv.Itoa(status): {Description: http.StatusText(status), Content: content}}
 	huma.Register(s.api, op, func(ctx context.Context, in *I) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(hc huma.Context) {
 			r, w := humago.Unwrap(hc)

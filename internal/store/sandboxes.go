@@ -38,6 +38,7 @@ type Sandbox struct {
 	Labels                map[string]string
 	EnvNames              []string
 	EnvSealed             []byte
+	SSHKeys               []string
 
 	// Saved names the saved state that it is paused in, or is on its way to or from.
 	Saved                  string
@@ -61,7 +62,7 @@ const (
 	changing = `status, status_reason, generation, rootfs, disk_mib, labels, env_sealed, saved, snapshot_id,
 		timeout_minutes, sigterm_before_expiry, auto_pause_seconds, destroy_idle_seconds, sigterm_sent, spawn_nanos,
 		running_at, ended_at, expires_at, paused_at, resumed_at,
-		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch`
+		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch, ssh_keys`
 	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at`
 	selectSandboxes = `SELECT ` + columns + ` FROM sandboxes WHERE `
 )
@@ -71,7 +72,7 @@ func (s *Sandbox) changingFields() []any {
 		&s.Status, &s.StatusReason, &s.Generation, &s.Rootfs, &s.DiskMiB, asJSON{&s.Labels}, &s.EnvSealed, &s.Saved, &s.SnapshotID,
 		&s.TimeoutMinutes, &s.SigtermBeforeExpiry, &s.AutoPauseAfterSeconds, &s.DestroyAfterIdleSeconds, &s.SigtermSent, &s.Spawn,
 		asMicros{&s.RunningAt}, asMicros{&s.EndedAt}, asMicros{&s.ExpiresAt}, asMicros{&s.PausedAt}, asMicros{&s.ResumedAt},
-		asJSON{&s.Egress}, asJSON{&s.Networks}, &s.IP, &s.BandwidthQuota, &s.Ingress, &s.IngressTokenRequired, &s.IngressEpoch,
+		asJSON{&s.Egress}, asJSON{&s.Networks}, &s.IP, &s.BandwidthQuota, &s.Ingress, &s.IngressTokenRequired, &s.IngressEpoch, asJSON{&s.SSHKeys},
 	}
 }
 
