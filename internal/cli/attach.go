@@ -33,8 +33,7 @@ func attach(ctx context.Context, c *client.Client, id string, request api.ExecRe
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	// A closed stdout must be an error, not a death that leaves the sandbox behind.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	survivePipe()
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 

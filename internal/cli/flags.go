@@ -113,10 +113,15 @@ func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
 }
 
-func addExecFlags(cmd *cobra.Command, request *api.ExecRequest) {
+// addRunAs is for a verb that runs a command.
+func addRunAs(cmd *cobra.Command, cwd, user *string) {
 	cmd.Annotations = map[string]string{runsCommand: "true"}
-	cmd.Flags().StringVarP(&request.Cwd, "cwd", "w", "", "working `directory` (default: the image's WORKDIR, or /)")
-	cmd.Flags().StringVarP(&request.User, "user", "u", "", "run as this `user` or user:group (default: the image's USER, or root)")
+	cmd.Flags().StringVarP(cwd, "cwd", "w", "", "working `directory` (default: the image's WORKDIR, or /)")
+	cmd.Flags().StringVarP(user, "user", "u", "", "run as this `user` or user:group (default: the image's USER, or root)")
+}
+
+func addExecFlags(cmd *cobra.Command, request *api.ExecRequest) {
+	addRunAs(cmd, &request.Cwd, &request.User)
 	addTimeout(cmd, &request.TimeoutMS, api.MaxExecTimeout, "kill the command after this `duration` (default 1h)")
 }
 

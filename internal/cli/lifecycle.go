@@ -63,7 +63,7 @@ func (a *app) resizeCommand() *cobra.Command {
 func (a *app) editCommand() *cobra.Command {
 	var request api.EditRequest
 	cmd := &cobra.Command{
-		Use: "edit SANDBOX", Short: "Change a sandbox's labels, lifetime or ingress", Args: arguments(1, 1),
+		Use: "edit SANDBOX", Short: "Change a sandbox's labels, lifetime, ingress or SSH keys", Args: arguments(1, 1),
 		Example: "  mayfly sandbox edit work --timeout-minutes 60 --auto-pause off --label stage=review",
 	}
 	flags := cmd.Flags()
@@ -72,7 +72,8 @@ func (a *app) editCommand() *cobra.Command {
 	var lifetime api.Lifetime
 	addLifetimeFlags(cmd, &lifetime)
 	addIngressSwitch(cmd, &request.IngressEnabled, &request.IngressTokenRequired)
-	refuseFlags(cmd, "add-ssh-key")
+	var keys []string
+	addSSHKeys(cmd, &keys, "add-ssh-key", "have SSH need this key, or one that it had")
 	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Sandbox, error) {
 		if flags.NFlag() == 0 {
 			return api.Sandbox{}, usageError(cmd, errors.New("give a flag that says what to change"))
@@ -83,6 +84,11 @@ func (a *app) editCommand() *cobra.Command {
 		request.AutoPauseAfterSeconds = given(cmd, "auto-pause", lifetime.AutoPauseAfterSeconds)
 		request.DisableAutoPause = request.AutoPauseAfterSeconds != nil && lifetime.AutoPauseAfterSeconds == 0
 		request.DestroyAfterIdleSeconds = given(cmd, "destroy-after-idle", lifetime.DestroyAfterIdleSeconds)
+		if len(keys) > 0 {
+			if _, err := c.AddSSHKeys(ctx, id, keys); err != nil {
+				return api.Sandbox{}, err
+			}
+		}
 		return c.Edit(ctx, id, request)
 	})
 }
@@ -106,7 +112,7 @@ With --count, --json prints a list.`,
 	var lifetime api.Lifetime
 	addLifetimeFlags(cmd, &lifetime)
 	addIngressSwitch(cmd, &request.IngressEnabled, &request.IngressTokenRequired)
-	refuseFlags(cmd, "ssh-key")
+	addSSHKeys(cmd, &request.SSHKeys, "ssh-key", "have SSH need this key, in place of the source's")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
 		if request.Count < 1 {

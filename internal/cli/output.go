@@ -16,6 +16,7 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 )
@@ -81,6 +82,8 @@ func printIDs[T any](f *format, all []T, idOf func(T) string) error {
 		}
 	})
 }
+
+func counted(n int, noun string) string { return english.Plural(n, noun, "") }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 

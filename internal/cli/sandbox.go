@@ -18,6 +18,7 @@ import (
 func (a *app) sandboxCommand() *cobra.Command {
 	cmd := group("sandbox", "Create, use, pause, fork and destroy sandboxes that last between commands",
 		a.createCommand(), a.listCommand(), a.getCommand(), a.execCommand(), a.pushCommand(), a.pullCommand(), a.removeCommand(),
+		a.shellCommand(), a.processCommand(), a.codeCommand(), a.syncCommand(), a.tunnelCommand(), a.sshConfigCommand(), a.sshProxyCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.forkCommand(), a.rollbackCommand(), a.snapshotCommand(),
 		a.firewallCommand(), a.bandwidthCommand(), a.urlCommand(), a.networkCommand(),
 		a.templateCommand(), a.editCommand(), a.resizeCommand(), a.logsCommand(), selfCommand(), a.shapesCommand(), a.rootfsCommand())
@@ -61,7 +62,8 @@ func (a *app) createCommand() *cobra.Command {
 	addLifetimeFlags(cmd, &request.Lifetime)
 	cmd.Flags().BoolVar(&request.IngressEnabled, "ingress", false, "give its ports URLs; see 'mayfly sandbox url'")
 	cmd.Flags().BoolVar(&request.IngressTokenRequired, "require-token", false, requireTokenUsage)
-	refuseFlags(cmd, "disk", "ssh-key")
+	addSSHKeys(cmd, &request.SSHKeys, "ssh-key", "have SSH need this key")
+	refuseFlags(cmd, "disk")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		sb, err := a.create(ctx, c, request)
@@ -168,7 +170,7 @@ func (a *app) execCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "exec SANDBOX [flags] -- COMMAND [ARG...]", Short: "Run a command in a sandbox",
 		Long: "Run a command in a sandbox. Input, output, signals and the exit status are as for `mayfly run`.",
-		Args: arguments(2, -1),
+		Args: commandAfterDash(2),
 	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return usageError(cmd, fmt.Errorf("%w; if it is the command's, put -- before the command", err))
@@ -178,18 +180,22 @@ func (a *app) execCommand() *cobra.Command {
 	cmd.Flags().Bool("stream", true, "output is always streamed")
 	_ = cmd.Flags().MarkHidden("stream") // it was just defined
 	format := addOutput(cmd)
-	run := a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
+	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
 		request.Cmd, request.Args = args[0], args[1:]
 		return attach(ctx, c, id, request, format)
 	})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return cmd
+}
+
+// commandAfterDash checks the arguments of a verb that takes a sandbox and then a command.
+func commandAfterDash(least int) cobra.PositionalArgs {
+	return cobra.MatchAll(arguments(least, -1), func(cmd *cobra.Command, args []string) error {
 		// Otherwise `exec sb grep -e x f` would quietly give -e to Mayfly.
-		if dash := cmd.ArgsLenAtDash(); dash > 1 || (dash < 0 && cmd.Flags().NFlag() > 0) {
+		if dash := cmd.ArgsLenAtDash(); dash > 1 || (dash < 0 && len(args) > 1 && cmd.Flags().NFlag() > 0) {
 			return usageError(cmd, errors.New("put -- before the command, so that its flags are not taken for Mayfly's"))
 		}
-		return run(cmd, args)
-	}
-	return cmd
+		return nil
+	})
 }
 
 func (a *app) removeCommand() *cobra.Command {

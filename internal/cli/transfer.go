@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -125,9 +126,12 @@ func pull(ctx context.Context, c *client.Client, id, source, destination string)
 		return result, err
 	}
 	result.Path = destination
+	warnOfGit := sync.OnceFunc(func() {
+		warn(".git was left out, since its hooks would run here; to bring commits back, pull a file from `git bundle`")
+	})
 	if isDir {
 		if err = os.MkdirAll(destination, 0o777); err == nil {
-			result.Bytes, err = tarball.Unpack(content, destination, nil)
+			result.Bytes, err = tarball.UnpackOutsideGit(content, destination, func(string) { warnOfGit() })
 		}
 	} else if err = os.MkdirAll(filepath.Dir(destination), 0o777); err == nil {
 		err = replaceFile(destination, file.Mode, func(w io.Writer) (err error) {
@@ -151,6 +155,9 @@ func localTarget(source, destination string) (string, error) {
 	}
 	if err == nil && info.Mode().Type() == fs.ModeSymlink && !isStdStream(destination) {
 		return "", fmt.Errorf("%s is a symbolic link; remove it, or name the place that it points to", destination)
+	}
+	if tarball.InGit(destination) {
+		return "", fmt.Errorf("%s is in .git, where nothing from a sandbox is written; name another place", destination)
 	}
 	return destination, nil
 }

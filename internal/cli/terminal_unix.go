@@ -1,0 +1,11 @@
+//go:build unix
+
+package cli
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func notifyOfResize(to chan<- os.Signal) { signal.Notify(to, syscall.SIGWINCH) }

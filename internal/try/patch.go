@@ -1,0 +1,183 @@
+package try
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/treesync"
+)
+
+// patch has been applied to copies of the files that it touches. That is done by the
+// user's git, as --apply is, so what is tested is what would be applied, and an image needs no git.
+type patch struct {
+	text  []byte
+	strip int
+	// rejection is why it does not apply, if it does not.
+	rejection string
+
+	dir               string // of the copies
+	paths, gone, kept []string
+}
+
+func (p *patch) remove() { _ = os.RemoveAll(p.dir) }
+
+// git applies a patch as if outside any repository, so that its paths are relative to dir.
+// git itself refuses those that lead out of dir, through a link, or into .git.
+func (p *patch) git(ctx context.Context, dir string, args ...string) (out, refusal string, err error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, "git", append([]string{"apply", "--whitespace=nowarn", fmt.Sprint("-p", p.strip)}, args...)...)
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, append(os.Environ(), "GIT_DIR="+os.DevNull), bytes.NewReader(p.text), &stdout, &stderr
+	err = cmd.Run()
+	if _, refused := errors.AsType[*exec.ExitError](err); refused && ctx.Err() == nil {
+		lines := strings.Split(strings.TrimSpace(stderr.String()), "\n")
+		return "", fmt.Sprintf("git: %.200s", strings.TrimPrefix(lines[len(lines)-1], "error: ")), nil
+	}
+	if err != nil {
+		err = fmt.Errorf("--patch needs git on this machine: %w", err)
+	}
+	return stdout.String(), "", err
+}
+
+// findPaths reads the patch both ways, for the old names of what it renames.
+func (p *patch) findPaths(ctx context.Context, dir string) (err error) {
+	p.paths = nil
+	for _, direction := range []string{"--no-reverse", "--reverse"} {
+		var out string
+		if out, p.rejection, err = p.git(ctx, dir, "--numstat", "-z", direction); err != nil || p.rejection != "" {
+			return err
+		}
+		for record := range strings.SplitSeq(out, "\x00") {
+			if fields := strings.SplitN(record, "\t", 3); len(fields) == 3 {
+				p.paths = append(p.paths, fields[2])
+			}
+		}
+	}
+	slices.Sort(p.paths)
+	p.paths = slices.Compact(p.paths)
+	return nil
+}
+
+func readPatch(name string) (_ []byte, err error) {
+	file := os.Stdin
+	if name != "-" {
+		if file, err = os.Open(name); err != nil {
+			return nil, err
+		}
+		defer file.Close()
+	}
+	text, err := io.ReadAll(io.LimitReader(file, api.MaxPatchBytes+1))
+	if len(text) > api.MaxPatchBytes {
+		return nil, fmt.Errorf("%s is over the limit of %d bytes", name, api.MaxPatchBytes)
+	}
+	if len(text) > 0 && text[len(text)-1] != '\n' { // as after a copy and paste
+		text = append(text, '\n')
+	}
+	return text, err
+}
+
+// loadPatch returns one that must be removed.
+func (t *Trial) loadPatch(ctx context.Context, name string) (_ *patch, err error) {
+	p := &patch{strip: 1}
+	if p.text, err = readPatch(name); err != nil {
+		return nil, err
+	}
+	if p.dir, err = os.MkdirTemp("", "mayfly-patch-"); err != nil {
+		return nil, err
+	}
+	if err = t.stage(ctx, p); err != nil {
+		p.remove()
+	}
+	return p, err
+}
+
+func (t *Trial) stage(ctx context.Context, p *patch) (err error) {
+	if err = p.findPaths(ctx, p.dir); err != nil || p.rejection != "" {
+		return err
+	}
+	// In a repository's subdirectory, git diff gives paths from the top.
+	out, _ := exec.CommandContext(ctx, "git", "-C", t.Dir, "rev-parse", "--show-prefix").Output()
+	if prefix := strings.TrimSuffix(string(out), "\n"); prefix != "" && !slices.ContainsFunc(p.paths, func(name string) bool { return !strings.HasPrefix(name, prefix) }) {
+		// But lib/x may be relative after all, if this is lib and has a lib of its own.
+		_, asRelative, _ := p.git(ctx, t.Dir, "--check")
+		p.strip += strings.Count(prefix, "/")
+		if _, fromTop, _ := p.git(ctx, t.Dir, "--check"); fromTop != "" && asRelative == "" && t.files[path.Clean(prefix)].Kind == treesync.Dir {
+			p.strip = 1
+		}
+		if err = p.findPaths(ctx, p.dir); err != nil || p.rejection != "" {
+			return err
+		}
+	}
+	var had []string
+	for _, name := range p.paths {
+		if e := t.files[name]; e.Kind == treesync.File || e.Kind == treesync.Link {
+			if had = append(had, name); err == nil {
+				err = copyEntry(filepath.Join(t.Dir, name), filepath.Join(p.dir, name), e)
+			}
+		}
+	}
+	if err != nil {
+		return err
+	}
+	// Against the tree itself too, where it may meet a file that is ignored, or a link.
+	if _, p.rejection, err = p.git(ctx, t.Dir, "--check"); err == nil && p.rejection == "" {
+		_, p.rejection, err = p.git(ctx, p.dir)
+	}
+	if err != nil || p.rejection != "" {
+		return err
+	}
+	err = filepath.WalkDir(p.dir, func(name string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			p.kept = append(p.kept, filepath.ToSlash(name[len(p.dir)+1:]))
+		}
+		return err
+	})
+	slices.Sort(p.kept)
+	for _, name := range p.paths {
+		_, stays := slices.BinarySearch(p.kept, name)
+		if (!stays && slices.Contains(had, name)) || (stays && t.files[name].Kind == treesync.Dir) {
+			p.gone = append(p.gone, name)
+		}
+	}
+	return err
+}
+
+func copyEntry(from, to string, e treesync.Entry) error {
+	if err := os.MkdirAll(filepath.Dir(to), 0o755); err != nil {
+		return err
+	}
+	if e.Kind == treesync.Link {
+		return os.Symlink(e.Text, to)
+	}
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(to, data, e.Mode)
+}
+
+// ApplyFirst applies the first patch that passed, if any did, to the working tree: all of it or none.
+func (r *Report) ApplyFirst(ctx context.Context) error {
+	for _, result := range r.Results {
+		if result.Outcome == Passed && result.patch != nil {
+			_, refusal, err := result.patch.git(context.WithoutCancel(ctx), r.dir)
+			if refusal != "" {
+				return fmt.Errorf("%s passed, but no longer applies (%s); nothing was changed", result.Patch, refusal)
+			}
+			if err == nil {
+				r.Applied = result.Patch
+			}
+			return err
+		}
+	}
+	return nil
+}
