@@ -75,6 +75,7 @@ type results struct {
 	template                                   templateResult
 	reflink                                    reflinkResult
 	network                                    networkResult
+	sync                                       syncResult
 }
 
 func run(ctx context.Context) (err error) {
@@ -101,6 +102,7 @@ func run(ctx context.Context) (err error) {
 		{"fork", r.measureForks},
 		{"fork on reflinks", r.measureReflinks},
 		{"network", r.measureNetwork},
+		{"sync, and tar through exec", r.measureSync},
 	} {
 		if !strings.Contains(step.name, *only) {
 			continue

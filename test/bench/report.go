@@ -67,6 +67,9 @@ func (r *results) print() error {
 			row(names[i]+", with "+v.name, v.took)
 		}
 	}
+	row(fmt.Sprint("tar through exec, of ", syncedFiles, " files"), r.sync.tar)
+	row("the first sync of those", r.sync.first)
+	row("a sync of one changed file among them", r.sync.oneFile)
 
 	fmt.Fprintln(out, "\t\t\t\n\tfigure\ttarget\t")
 	target := func(name string, figure float64, target string, met bool) {
@@ -112,6 +115,9 @@ func (r *results) print() error {
 		atLeast("download rate with address rules / with none", n.download[0].took.over(n.download[1].took), 0.9)
 		atLeast("upload rate with address rules / with none", n.upload[0].took.over(n.upload[1].took), 0.9)
 	}
+	atMost("first sync / tar through exec", r.sync.first.over(r.sync.tar), 2)
+	atLeast("first sync / sync of one file", r.sync.first.over(r.sync.oneFile), 20)
+	atLeast("tar through exec / sync of one file", r.sync.tar.over(r.sync.oneFile), 20)
 	err := out.Flush()
 	if r.eval == nil {
 		fmt.Println("SKIPPED eval:", r.evalSkipped)

@@ -44,6 +44,8 @@ var suiteTests = []string{
 	"TestPrivateNetworks", "TestURLsOfASandboxsPorts", "TestFilterAgreesWithAPlainModel", "TestFilterOnCraftedPackets",
 	// Images
 	"TestABuilderRunsOnKVM",
+	// Working inside.
+	"TestProcessesOutlastPausesForksAndTheDaemon", "TestShellRoutes", "TestTunnelsHalfClose",
 	// Adoption and leaks
 	"TestServerKilledAndRestarted", "TestDaemonKilledAtAnyPoint", "TestDaemonKilledWhileAGuestIsStopped",
 	"TestLogsOutlastPausesRestartsAndDeath", "TestLeaksAreFoundAndReclaimed",
