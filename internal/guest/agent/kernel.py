@@ -27,7 +27,7 @@ import types
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from typing import Any
 
@@ -72,7 +72,8 @@ class Kernel:
     def run(self, code: str) -> None:
         self.count += 1
         self.result, self.room = {"execution_count": self.count, "figures": []}, MAX_FIGURES_BYTES
-        for step in (lambda: self.evaluate(code), self.take_figures):
+        steps: list[Callable[[], None]] = [lambda: self.evaluate(code), self.take_figures]
+        for step in steps:
             try:
                 try:
                     signal.signal(signal.SIGINT, self.on_interrupt)  # the code may have set its own
