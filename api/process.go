@@ -143,3 +143,11 @@ func OldestSeq(err error) int64 {
 	seq, _ := e.Fields[oldestSeqField].(int64)
 	return seq
 }
+
+// CheckTunnelPort refuses the ports that CreateOS does.
+func CheckTunnelPort(port int) error {
+	if port >= 1023 && port <= 1029 {
+		return Errorf(ReasonForbidden, "ports 1023 to 1029 are reserved; serve on another")
+	}
+	return nil
+}

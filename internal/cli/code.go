@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -53,13 +55,26 @@ An exception gives status 1. Ctrl-C interrupts the code, and the variables stay.
 				return err
 			}
 		}
-		result, err := c.RunCode(ctx, id, request)
-		if err != nil {
-			return err
+		result, err := runCode(ctx, c, id, request)
+		if err == nil {
+			err = showCode(result, *figures, format)
 		}
-		return showCode(result, *figures, format)
+		return cmp.Or(context.Cause(ctx), err)
 	})
 	return cmd
+}
+
+// lastOutputWait is how long interrupted code has to answer with what it had printed.
+const lastOutputWait = 3 * time.Second
+
+func runCode(ctx context.Context, c *client.Client, id string, request api.CodeRequest) (api.CodeResult, error) {
+	call, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	defer context.AfterFunc(ctx, func() {
+		time.AfterFunc(lastOutputWait, hangUp)
+		_, _ = c.InterruptCode(call, id) // hanging up interrupts it too
+	})()
+	return c.RunCode(call, id, request)
 }
 
 func showCode(result api.CodeResult, figures string, format *format) (err error) {

@@ -81,7 +81,11 @@ func given[T any](cmd *cobra.Command, name string, value T) *T {
 
 // addTimeout adds --timeout, which takes a duration or a number of seconds.
 func addTimeout(cmd *cobra.Command, millis *int64, limit time.Duration, usage string) {
-	cmd.Flags().Func("timeout", usage, func(text string) error {
+	addDuration(cmd, "timeout", millis, limit, usage)
+}
+
+func addDuration(cmd *cobra.Command, name string, millis *int64, limit time.Duration, usage string) {
+	cmd.Flags().Func(name, usage, func(text string) error {
 		duration, err := parseDuration(text)
 		if err != nil || duration < time.Millisecond || duration > limit {
 			return fmt.Errorf("give a duration from 1ms to %v, such as 30s or 5m", limit)

@@ -24,6 +24,7 @@ func (a *app) processCommand() *cobra.Command {
 }
 
 func addProcessFlags(cmd *cobra.Command, request *api.ProcessRequest) {
+	cmd.SetFlagErrorFunc(hintAtDash)
 	addRunAs(cmd, &request.Cwd, &request.User)
 	addEnv(cmd, &request.Env)
 }
@@ -141,7 +142,10 @@ func (a *app) listProcessesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		found = slices.DeleteFunc(found, func(p api.Process) bool { return p.TreeExited && !*all })
+		count := len(found)
+		if found = slices.DeleteFunc(found, func(p api.Process) bool { return p.TreeExited && !*all }); len(found) < count && !format.json {
+			defer warn("--all shows %d more that ended", count-len(found))
+		}
 		return format.print(found, func(t *table) {
 			t.row("ID", "PID", "STATE", "STARTED", "COMMAND")
 			for _, p := range found {
@@ -231,6 +235,9 @@ func (a *app) signalCommand() *cobra.Command {
 		name := strings.TrimPrefix(strings.ToUpper(args[0]), "SIG")
 		if number, err := strconv.Atoi(name); err == nil && number >= 1 && number <= len(guestSignals) {
 			name = guestSignals[number-1]
+		}
+		if !slices.Contains(sendable, name) {
+			return fmt.Errorf("cannot send %q; choose one of: %s", args[0], strings.Join(sendable, ", "))
 		}
 		return p.client.SignalProcess(ctx, p.sandbox, p.id, "SIG"+name)
 	})

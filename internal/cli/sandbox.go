@@ -172,9 +172,7 @@ func (a *app) execCommand() *cobra.Command {
 		Long: "Run a command in a sandbox. Input, output, signals and the exit status are as for `mayfly run`.",
 		Args: commandAfterDash(2),
 	}
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return usageError(cmd, fmt.Errorf("%w; if it is the command's, put -- before the command", err))
-	})
+	cmd.SetFlagErrorFunc(hintAtDash)
 	addEnv(cmd, &request.Env)
 	addExecFlags(cmd, &request)
 	cmd.Flags().Bool("stream", true, "output is always streamed")
@@ -196,6 +194,10 @@ func commandAfterDash(least int) cobra.PositionalArgs {
 		}
 		return nil
 	})
+}
+
+func hintAtDash(cmd *cobra.Command, err error) error {
+	return usageError(cmd, fmt.Errorf("%w; if it is the command's, put -- before the command", err))
 }
 
 func (a *app) removeCommand() *cobra.Command {

@@ -22,6 +22,9 @@ func survivePipe() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 var guestSignals = strings.Fields(`HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT
 	CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS`)
 
+// sendable are those of them that api.SignalRequest takes.
+var sendable = strings.Fields("HUP INT QUIT KILL TERM USR1 USR2 WINCH STOP CONT")
+
 // signalStatus is what a shell reports for a command that the named signal ended.
 func signalStatus(name string) exitStatus {
 	name = strings.TrimPrefix(name, "SIG")

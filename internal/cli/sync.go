@@ -36,8 +36,8 @@ func (a *app) syncCommand() *cobra.Command {
 names, and .git, are left alone. Modes and symbolic links are kept.
 
 If both sides changed a file, yours keeps its name, and the sandbox's is kept beside
-it as NAME.conflict-XXXXXXXX. If the sandbox has lost most of its files, they are put
-back there, and not deleted here.`,
+it as NAME.conflict-XXXXXXXX. What one side deletes, the other does. But if the
+sandbox has lost all its files, or more than half and more than 10, they are put back.`,
 		Example: "  mayfly sandbox sync work . /workspace --watch",
 	}
 	watch := cmd.Flags().Bool("watch", false, "go on until interrupted")
@@ -49,6 +49,10 @@ back there, and not deleted here.`,
 		if args[0] == "" || args[1] == "" { // as from an unset variable
 			return usageError(cmd, errors.New("LOCAL and REMOTE must not be empty"))
 		}
+		if strings.HasPrefix(args[1], "~") {
+			return usageError(cmd, errors.New("~ is not expanded in REMOTE; write the path out, as in /root/project"))
+		}
+		_, missing := os.Lstat(args[0])
 		cache, err := os.UserCacheDir()
 		if err != nil {
 			return fmt.Errorf("find a place for the sync's state: %w", err)
@@ -64,6 +68,9 @@ back there, and not deleted here.`,
 		defer session.Close()
 		printer := &syncPrinter{json: format.json}
 		report, err := session.Sync(ctx)
+		if missing != nil && (err == nil || os.Remove(args[0]) != nil) {
+			warn("created %s", args[0])
+		}
 		if printer.print(report, err == nil); err == nil && *watch {
 			return watchSync(ctx, c, id, session, printer)
 		}
@@ -90,14 +97,23 @@ func watchSync(ctx context.Context, c *client.Client, id string, session *treesy
 			trouble = ""
 			continue
 		}
-		if sb, getErr := c.Get(ctx, id); sb.Status.Ended() || slices.Contains([]api.Reason{api.ReasonNotFound, api.ReasonUnauthorized}, api.ReasonOf(getErr)) {
+		if isGone(ctx, c, id) {
 			return fmt.Errorf("%w; the local files stay as they are", err)
 		}
-		if pause = maxWatchPause; err.Error() != trouble {
+		// The first failure may be only that the sandbox is ending, which the next says better.
+		if pause = maxWatchPause; trouble == "" && api.ReasonOf(err) == "" {
+			trouble, pause = "unsaid", watchPause
+		} else if err.Error() != trouble {
 			trouble = err.Error()
 			warn("%s (the sync will keep trying)", trouble)
 		}
 	}
+}
+
+// isGone reports whether it is no use to wait for a sandbox.
+func isGone(ctx context.Context, c *client.Client, id string) bool {
+	sb, err := c.Get(ctx, id)
+	return sb.Status.Ended() || slices.Contains([]api.Reason{api.ReasonNotFound, api.ReasonUnauthorized}, api.ReasonOf(err))
 }
 
 // syncPrinter says each thing once, for as long as it stays true.
@@ -128,6 +144,9 @@ func (p *syncPrinter) print(r treesync.Report, always bool) {
 	}
 	if !slices.Equal(lasting, p.said) {
 		news, p.said = append(news, lasting...), lasting
+	}
+	for _, name := range r.Deleted {
+		news = append(news, fmt.Sprintf("deleted %q, as the sandbox had", name))
 	}
 	for _, line := range news[:min(len(news), maxNamed)] {
 		warn("%s", line)

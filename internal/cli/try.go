@@ -51,6 +51,7 @@ the setup or Mayfly failed.`,
 	flags.StringVarP(&trial.Workdir, "workdir", "w", try.DefaultWorkdir, "the `directory` in the sandbox that gets the tree")
 	addEnv(cmd, &trial.Base.Envs)
 	addTimeout(cmd, &trial.TimeoutMS, api.MaxExecTimeout, "fail a test after this `duration` (default 1h)")
+	addDuration(cmd, "setup-timeout", &trial.SetupTimeoutMS, api.MaxExecTimeout, "fail the setup after this `duration` (default 1h)")
 	format := addOutput(cmd)
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		switch trial.Command = args; {

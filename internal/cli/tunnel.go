@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,12 +20,15 @@ func (a *app) tunnelCommand() *cobra.Command {
 		Use: "tunnel SANDBOX --remote PORT [--local PORT]", Short: "Forward a local port to one in a sandbox, until interrupted", Args: arguments(1, 1),
 		Long: "Forward a local port to one in a sandbox, until interrupted, and print the local\naddress. It needs no ingress, and any user of this machine can connect.",
 	}
-	remote := cmd.Flags().Uint16("remote", 0, "the `port` in the sandbox")
+	remote := cmd.Flags().Int("remote", 0, "the `port` in the sandbox")
 	local := cmd.Flags().String("local", "", "the `port` on 127.0.0.1, 0 for any, or ADDRESS:PORT (default: the same as --remote)")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
-		if *remote == 0 {
+		if *remote < 1 || *remote > 65535 {
 			return usageError(cmd, errors.New("give --remote, a port from 1 to 65535"))
+		}
+		if err := api.CheckTunnelPort(*remote); err != nil {
+			return err
 		}
 		if sb, err := c.Get(ctx, id); err != nil {
 			return err
@@ -43,26 +47,31 @@ func (a *app) tunnelCommand() *cobra.Command {
 			return fmt.Errorf("%w; choose another --local", err)
 		}
 		defer listener.Close()
+		ctx, end := context.WithCancelCause(ctx)
+		defer end(nil)
 		context.AfterFunc(ctx, func() { _ = listener.Close() })
 		err = format.print(map[string]string{"address": listener.Addr().String()}, func(t *table) { t.row(listener.Addr()) })
 		for err == nil {
 			var conn net.Conn
 			if conn, err = listener.Accept(); err == nil {
-				go forward(ctx, c, id, int(*remote), conn.(*net.TCPConn))
+				go forward(ctx, c, id, *remote, conn.(*net.TCPConn), end)
 			}
 		}
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	})
 	return cmd
 }
 
-// forward passes on each side's end of data, and a failure as a reset.
-func forward(ctx context.Context, c *client.Client, id string, port int, near *net.TCPConn) {
+// forward passes on each side's end of data, and a failure as a reset. It calls end if the sandbox has ended.
+func forward(ctx context.Context, c *client.Client, id string, port int, near *net.TCPConn, end func(error)) {
 	defer near.Close()
 	far, err := c.Tunnel(ctx, id, port)
 	if err != nil {
-		warn("%v", err)
-		_ = near.SetLinger(0)
+		if _ = near.SetLinger(0); isGone(ctx, c, id) {
+			end(err)
+		} else {
+			warn("%v", err)
+		}
 		return
 	}
 	defer far.Close()

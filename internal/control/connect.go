@@ -41,8 +41,8 @@ func (c *Control) Shell(ctx context.Context, owner, id string, request api.Proce
 // Tunnel joins a client to one of a sandbox's ports. If that is SSH's and nothing
 // listens there, the agent answers for a sandbox that has keys.
 func (c *Control) Tunnel(ctx context.Context, owner, id string, port int, link Link) error {
-	if port >= 1023 && port <= 1029 { // as CreateOS does
-		return api.Errorf(api.ReasonForbidden, "ports 1023 to 1029 are reserved; serve on another")
+	if err := api.CheckTunnelPort(port); err != nil {
+		return err
 	}
 	return c.connect(ctx, owner, id, protocol.Request{Op: protocol.OpDial, Port: port, HalfClose: true}, link)
 }

@@ -33,6 +33,8 @@ type outerRules struct {
 	files  []ignoreFile
 	// exclude has the user's own patterns, which no file overrides.
 	exclude string
+	// tracked has the files that a pattern matches but git tracks, and so does not ignore.
+	tracked []string
 }
 
 // ignoreFile has the patterns for a directory of the repository.
@@ -49,13 +51,19 @@ type rules struct {
 type common struct {
 	outerRules
 	ofUser *gitignore.Matcher
+	exempt map[string]bool // the tracked files and their directories
 	// Each matcher repeats the patterns from above, so not all can be kept.
 	matchers map[*rules]*gitignore.Matcher
 	compiled int
 }
 
 func newRules(outer outerRules) *rules {
-	r := &rules{common: &common{outerRules: outer, ofUser: gitignore.New(""), matchers: map[*rules]*gitignore.Matcher{}}}
+	r := &rules{common: &common{outerRules: outer, ofUser: gitignore.New(""), exempt: map[string]bool{}, matchers: map[*rules]*gitignore.Matcher{}}}
+	for _, path := range outer.tracked {
+		for ; path != "" && !r.exempt[path]; path, _ = split(path) {
+			r.exempt[path] = true
+		}
+	}
 	r.ofUser.AddPatterns([]byte(outer.exclude), "")
 	return r
 }
@@ -99,7 +107,7 @@ func (r *rules) ignores(path string, isDir bool) bool {
 	case strings.Contains(name, conflictMarker) && conflictName.MatchString(name):
 		return false // both sides must get it
 	}
-	return r.ofUser.MatchPath(path, isDir) || r.ofFiles().MatchPath(join(r.prefix, path), isDir)
+	return r.ofUser.MatchPath(path, isDir) || (!r.exempt[path] && r.ofFiles().MatchPath(join(r.prefix, path), isDir))
 }
 
 // readIgnore returns nothing for what git would not read either, such as a link.
@@ -147,6 +155,12 @@ func rulesAround(dir string, exclude []string) outerRules {
 		}
 		if newRules(outer).ofFiles().MatchPath(outer.prefix, true) { // so it is no part of that repository
 			return none
+		}
+	}
+	tracked, _ := exec.Command("git", "-C", dir, "-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard").Output()
+	for path := range strings.SplitSeq(string(tracked), "\x00") {
+		if validPath(path) {
+			outer.tracked = append(outer.tracked, path)
 		}
 	}
 	return outer

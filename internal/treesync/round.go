@@ -133,7 +133,10 @@ func (s *Session) receive(in *decoder, ops [2][]op) (stale bool) {
 		if err != nil {
 			note(o, failureOf(err), "")
 		} else {
-			s.done(o, s.remote, &s.report.Received, &s.report.DeletedHere)
+			before := s.report.DeletedHere
+			if s.done(o, s.remote, &s.report.Received, &s.report.DeletedHere); s.report.DeletedHere > before {
+				s.report.Deleted = append(s.report.Deleted, o.path)
+			}
 		}
 	}
 	return stale

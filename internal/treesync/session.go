@@ -48,6 +48,8 @@ type Report struct {
 	Received     int `json:"received"`
 	DeletedHere  int `json:"deleted_here"`
 	DeletedThere int `json:"deleted_in_sandbox"`
+	// Deleted lists the local files that were.
+	Deleted []string `json:"deleted,omitempty"`
 	// RestoredThere and RestoredHere count files whose deletion was undone, and not followed.
 	RestoredThere int `json:"restored_in_sandbox,omitempty"`
 	RestoredHere  int `json:"restored_here,omitempty"`
@@ -77,6 +79,9 @@ type Session struct {
 func Open(config Config) (*Session, error) {
 	if tarball.InGit(config.Dir) {
 		return nil, fmt.Errorf("%s is inside .git, where nothing from a sandbox is written", config.Dir)
+	}
+	if info, err := os.Stat(config.Dir); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a directory; push and pull copy single files", config.Dir)
 	}
 	if err := errors.Join(os.MkdirAll(config.Dir, 0o777), os.MkdirAll(config.StateDir, 0o700)); err != nil {
 		return nil, err

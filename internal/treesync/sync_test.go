@@ -245,7 +245,7 @@ func TestPatternsTakeBoundedMemory(t *testing.T) {
 	for i := range 4 {
 		p.write(here, fmt.Sprint(i, "/.gitignore"), comments)
 	}
-	if _, err := List(p.dirs[here], nil); err == nil || !strings.Contains(err.Error(), "together over the limit") {
+	if _, err := List(p.dirs[here]); err == nil || !strings.Contains(err.Error(), "together over the limit") {
 		t.Error(err)
 	}
 }
@@ -290,13 +290,23 @@ func TestListAgreesWithGit(t *testing.T) {
 	}
 	git(p.dirs[here], "init", "-q")
 	git(p.dirs[here], "config", "--global", "core.excludesFile", filepath.Join(p.base, "global"))
+	git(p.dirs[here], "add", "-f", "b.log", "sub/out/f", "sub/deep/x")
 	for _, dir := range []string{"", "sub", "sub/deep"} {
-		listing, err := List(p.path(here, dir), nil)
+		listing, err := List(p.path(here, dir))
 		check(t, err)
 		maps.DeleteFunc(listing, func(_ string, e Entry) bool { return e.Kind == Dir })
-		want := strings.Fields(git(p.path(here, dir), "ls-files", "--others", "--exclude-standard"))
+		want := strings.Fields(git(p.path(here, dir), "ls-files", "--cached", "--others", "--exclude-standard"))
+		slices.Sort(want)
 		if got := slices.Sorted(maps.Keys(listing)); fmt.Sprint(got) != fmt.Sprint(want) || len(want) < 3 {
 			t.Errorf("in %q: got %q, git has %q", dir, got, want)
 		}
+	}
+	p.restartClient()
+	p.sync()
+	p.write(there, "sub/out/f", "tracked")
+	p.write(there, "sub/out/g", "ignored")
+	p.sync()
+	if got := read(p.dirs[here], false); got["sub/out/f"] != "tracked" || got["sub/out/g"] != "" {
+		t.Errorf("a sync left %q", got)
 	}
 }

@@ -338,8 +338,8 @@ func reasonOf(err error) string {
 	return err.Error()
 }
 
-// List describes the files of a local directory that git would not ignore, and those named in also.
-func List(dir string, also []string) (Listing, error) {
+// List describes the files of a local directory that git would not ignore.
+func List(dir string) (Listing, error) {
 	dir, err := realPath(dir)
 	if err != nil {
 		return nil, err
@@ -351,13 +351,6 @@ func List(dir string, also []string) (Listing, error) {
 	defer t.close()
 	if err := t.refresh(); err != nil {
 		return nil, fmt.Errorf("read %s: %w", dir, err)
-	}
-	for _, path := range also {
-		if info, err := t.root.Lstat(path); err == nil && info.Mode().IsRegular() {
-			if t.entries[path], err = t.read(t.root, path, info); err != nil {
-				return nil, err
-			}
-		}
 	}
 	for path, e := range t.entries {
 		if e.Kind == Ignored && e.Text != "" {

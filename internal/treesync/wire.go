@@ -91,6 +91,10 @@ func (e encoder) rules(r outerRules) {
 		e.text(file.dir)
 		e.text(file.text)
 	}
+	e.count(len(r.tracked))
+	for _, path := range r.tracked {
+		e.text(path)
+	}
 }
 
 // decoder yields zeros after its first error. All of its strings together have a limit.
@@ -198,6 +202,7 @@ func (d *decoder) rules() outerRules {
 	d.each(maxOuterFiles, func() {
 		r.files = append(r.files, ignoreFile{d.text(api.MaxPathBytes), d.text(api.MaxIgnoreFileBytes)})
 	})
+	d.each(api.MaxSyncEntries, func() { r.tracked = append(r.tracked, d.path()) })
 	return r
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os/exec"
 	"path"
 	"slices"
 	"strconv"
@@ -25,12 +24,6 @@ import (
 // manifestPath lists, in a setup's snapshot, the files that were copied into it. Each line
 // has a fingerprint, a space and a quoted path.
 const manifestPath = "/var/lib/mayfly/try-manifest"
-
-// listFiles has what git tracks even if a pattern matches it, since git does not ignore that.
-func listFiles(ctx context.Context, dir string) (treesync.Listing, error) {
-	tracked, _ := exec.CommandContext(ctx, "git", "-C", dir, "-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard").Output()
-	return treesync.List(dir, strings.FieldsFunc(string(tracked), func(r rune) bool { return r == 0 }))
-}
 
 // fingerprint begins with the kind.
 func fingerprint(e treesync.Entry) string {

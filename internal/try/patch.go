@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -100,22 +101,41 @@ func (t *Trial) loadPatch(ctx context.Context, name string) (_ *patch, err error
 	return p, err
 }
 
-func (t *Trial) stage(ctx context.Context, p *patch) (err error) {
-	if err = p.findPaths(ctx, p.dir); err != nil || p.rejection != "" {
+// locate finds a patch's paths, and what they are relative to. In a repository's subdirectory
+// git diff gives them from the top, but with --relative, or in a copy of the directory, it does not.
+func (t *Trial) locate(ctx context.Context, p *patch) error {
+	if err := p.findPaths(ctx, p.dir); err != nil || p.rejection != "" {
 		return err
 	}
-	// In a repository's subdirectory, git diff gives paths from the top.
 	out, _ := exec.CommandContext(ctx, "git", "-C", t.Dir, "rev-parse", "--show-prefix").Output()
-	if prefix := strings.TrimSuffix(string(out), "\n"); prefix != "" && !slices.ContainsFunc(p.paths, func(name string) bool { return !strings.HasPrefix(name, prefix) }) {
-		// But lib/x may be relative after all, if this is lib and has a lib of its own.
-		_, asRelative, _ := p.git(ctx, t.Dir, "--check")
-		p.strip += strings.Count(prefix, "/")
-		if _, fromTop, _ := p.git(ctx, t.Dir, "--check"); fromTop != "" && asRelative == "" && t.files[path.Clean(prefix)].Kind == treesync.Dir {
-			p.strip = 1
+	prefix := strings.TrimSuffix(string(out), "\n")
+	if prefix == "" {
+		return nil
+	}
+	depth := strings.Count(prefix, "/")
+	fits := func(dir string) bool {
+		_, refusal, _ := p.git(ctx, dir, "--check")
+		return refusal == ""
+	}
+	fromTop := fits(filepath.Join(t.Dir, strings.Repeat("../", depth)))
+	if i := slices.IndexFunc(p.paths, func(name string) bool { return !strings.HasPrefix(name, prefix) }); i >= 0 {
+		if fromTop && gitHeader.Match(p.text) { // git takes only a plain diff as relative
+			p.rejection = fmt.Sprintf("%.200q, from the top of the repository, is outside this directory", p.paths[i])
 		}
-		if err = p.findPaths(ctx, p.dir); err != nil || p.rejection != "" {
-			return err
-		}
+		return nil
+	}
+	if !fromTop && t.files[path.Clean(prefix)].Kind == treesync.Dir && fits(t.Dir) {
+		return nil
+	}
+	p.strip += depth
+	return p.findPaths(ctx, p.dir)
+}
+
+var gitHeader = regexp.MustCompile(`(?m)^diff --git `)
+
+func (t *Trial) stage(ctx context.Context, p *patch) (err error) {
+	if err = t.locate(ctx, p); err != nil || p.rejection != "" {
+		return err
 	}
 	var had []string
 	for _, name := range p.paths {

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/mayfly-vm/mayfly/internal/treesync"
 )
 
 // repository runs a script in one that has a commit, and returns its directory.
@@ -32,6 +34,8 @@ func TestPatches(t *testing.T) {
 		`echo more >>a; save`:            "[] [a]",
 		`echo more >>a; save --relative`: "[] [a]",
 		`mkdir sub; echo x >sub/x; git add .; git -c user.name=t -c user.email=t@example.test commit -qm x; echo y >>sub/x; save --relative`: "[] [sub/x]",
+		`echo x >../new; save`:                                 `"new", from the top of the repository, is outside`,
+		`echo x >>../.gitignore; echo more >>a; save`:          `".gitignore", from the top`,
 		`mv a 'né w'; rm b; save`:                              "[a b] [né w]",
 		`chmod +x b; printf '\0\1' >bin; ln -s b l; save`:      "[] [b bin l]",
 		`rm -r dir b; echo x >dir; mkdir b; echo y >b/c; save`: "[b dir dir/f] [b/c dir]",
@@ -49,7 +53,7 @@ func TestPatches(t *testing.T) {
 		dir := repository(t, script)
 		trial := &Trial{Dir: filepath.Join(dir, "sub")}
 		var err error
-		if trial.files, err = listFiles(t.Context(), trial.Dir); err != nil {
+		if trial.files, err = treesync.List(trial.Dir); err != nil {
 			t.Fatal(err)
 		}
 		p, err := trial.loadPatch(t.Context(), filepath.Join(dir, ".git/patch"))
@@ -64,10 +68,10 @@ func TestPatches(t *testing.T) {
 }
 
 func TestLockfiles(t *testing.T) {
-	trial := &Trial{Setup: "sh ./scripts/setup.sh && pip install -r=deps.in", Lockfiles: []string{"tools/*.cfg"}}
+	trial := &Trial{Setup: "sh ./scripts/setup.sh && pip install -r=deps.in; cd web && sh i.sh ../up.sh", Lockfiles: []string{"tools/*.cfg"}}
 	for name, want := range map[string]bool{
 		"go.sum": true, "web/package-lock.json": true, "requirements-dev.txt": true, "requirements/base.in": true, "scripts/setup.sh": true,
-		"deps.in": true, "a/tools/x.cfg": true, "x.cfg": false, "main.go": false, "lock.py": false,
+		"deps.in": true, "web/i.sh": true, "up.sh": true, "web/xi.sh": false, "a/tools/x.cfg": true, "x.cfg": false, "main.go": false, "lock.py": false,
 	} {
 		if trial.isLockfile(name) != want {
 			t.Errorf("%s: want %v", name, want)

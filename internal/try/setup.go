@@ -32,7 +32,9 @@ func (t *Trial) isLockfile(name string) bool {
 		}
 	}
 	words := strings.FieldsFunc(t.Setup, func(r rune) bool { return strings.ContainsRune(" \t\n;&|<>()'\"=", r) })
-	return slices.ContainsFunc(words, func(word string) bool { return path.Clean(word) == name })
+	return slices.ContainsFunc(words, func(word string) bool { // after any cd
+		return strings.HasSuffix("/"+name, path.Clean("/"+word))
+	})
 }
 
 // snapshotName is a prefix for the directory, and a hash of all that the setup depends on.
@@ -106,7 +108,7 @@ func (t *Trial) runSetup(ctx context.Context, request api.CreateRequest, name st
 	}
 	defer t.Discard(id)
 	t.Note("running the setup")
-	exit, err := t.exec(ctx, id, api.ExecRequest{Cmd: "sh", Args: []string{"-c", t.Setup}}, t.SetupOutput, t.SetupOutput)
+	exit, err := t.exec(ctx, id, api.ExecRequest{Cmd: "sh", Args: []string{"-c", t.Setup}, TimeoutMS: t.SetupTimeoutMS}, t.SetupOutput, t.SetupOutput)
 	if err != nil {
 		return err
 	}

@@ -47,10 +47,10 @@ type Trial struct {
 	Base                api.CreateRequest
 	Egress, SetupEgress []string
 	// Lockfiles has more patterns for the files that the setup depends on.
-	Lockfiles []string
-	NoCache   bool
-	Jobs      int
-	TimeoutMS int64
+	Lockfiles                 []string
+	NoCache                   bool
+	Jobs                      int
+	TimeoutMS, SetupTimeoutMS int64
 
 	Create  func(context.Context, api.CreateRequest) (api.Sandbox, error)
 	Discard func(id string)
@@ -128,7 +128,7 @@ func (t *Trial) Run(ctx context.Context, c *client.Client) (_ *Report, err error
 	if t.client = c; len(t.Egress) == 0 {
 		t.Egress = []string{"@none"}
 	}
-	if t.files, err = listFiles(ctx, t.Dir); err != nil {
+	if t.files, err = treesync.List(t.Dir); err != nil {
 		return nil, err
 	}
 	report := &Report{dir: t.Dir}
@@ -248,6 +248,8 @@ func (t *Trial) exec(ctx context.Context, id string, request api.ExecRequest, st
 // failureOf is empty for a success.
 func failureOf(exit api.Exit) string {
 	switch {
+	case exit.Errno == "ENOENT" && strings.Contains(strings.SplitN(exit.Error, ": ", 2)[0], " "):
+		return exit.Error + "; for a shell's command line, use sh -c"
 	case exit.Error != "":
 		return exit.Error
 	case exit.TimedOut:

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -72,5 +73,9 @@ func TestTheInterpreter(t *testing.T) {
 	equal(t, "after it", child.value("'x' in dir()"), "False")
 
 	equal(t, "the CLI", mayfly(t, "sandbox", "code", b.Name, "print('a'); x"), outcome{stdout: "a\n7\n"})
+	interrupted := newCLI(t, "sandbox", "code", b.Name, "print('so far')\n"+spin).start()
+	b.sh("until rm /tmp/spinning; do sleep 0.1; done")
+	check(t, interrupted.Process.Signal(os.Interrupt))
+	equal(t, "after Ctrl-C", interrupted.wait().stdout, "so far\n")
 	newCLI(t, "sandbox", "code", b.Name, "--reset", "-").stdin(strings.NewReader("x")).run().failed(t, 1, "NameError")
 }

@@ -192,4 +192,9 @@ func TestTunnelsHalfClose(t *testing.T) {
 	tunnel.stderr.await(t, "nothing in the sandbox answers on port 7003")
 	_, err = srv.Client.Tunnel(t.Context(), b.ID, 1024)
 	refused(t, err, api.ReasonForbidden)
+	b.destroy()
+	if conn, err := net.Dial("tcp", strings.TrimSpace(tunnel.stdout.String())); err == nil {
+		defer conn.Close()
+	}
+	tunnel.wait().failed(t, 1, "destroyed")
 }

@@ -31,10 +31,16 @@ func TestSyncWithASandbox(t *testing.T) {
 	equal(t, "what came", b.sh("cd /work; ls -A | xargs; stat -c %U src/a"), ".gitignore b large src\nnobody")
 	equal(t, "the second", sync().run().ok(t), "up to date")
 
+	for remote, why := range map[string]string{"/": "sync a directory under it", "~/x": "not expanded"} {
+		newCLI(t, "sandbox", "sync", b.Name, dir+"/typo", remote).env("XDG_CACHE_HOME="+cache).run().failed(t, 1, why)
+		_, err := os.Stat(dir + "/typo")
+		equal(t, "a refused sync left no directory", os.IsNotExist(err), true)
+	}
+
 	write("src/a", "mine")
 	b.sh(`cd /work; echo -n theirs >src/a; rm b; mv large moved; ln -s /etc/passwd link; mkdir -p build .git/hooks; touch build/out .git/hooks/pre-commit
 		echo x >setuid; chmod 4775 setuid`)
-	contains(t, "a conflict", sync().run().stderr, `both sides changed "src/a"`)
+	contains(t, "a conflict", sync().run().stderr, `both sides changed "src/a"`, `deleted "b"`)
 	same()
 	copies, _ := filepath.Glob(dir + "/src/a.conflict-*")
 	equal(t, "both versions", readFile(t, dir+"/src/a")+" "+readFile(t, copies[0]), "mine theirs")

@@ -74,4 +74,5 @@ func TestTryKeepsSecretsAndTheNetworkFromTheTest(t *testing.T) {
 	contains(t, "a bad patch", fmt.Sprint(rejected.stdout, rejected.status), "rejected", "\n1")
 	check(t, os.WriteFile(filepath.Join(dir, "go.sum"), []byte("bad"), 0o644))
 	run("true").failed(t, 125, "the setup failed: exit status 1")
+	run("--setup", "sleep 1000", "--setup-timeout", "1s", "true").failed(t, 125, "the setup failed: it timed out")
 }
