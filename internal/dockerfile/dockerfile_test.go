@@ -178,6 +178,15 @@ func TestAStepIsQuotedOnOneLine(t *testing.T) {
 }
 
 func TestExpansionIsBounded(t *testing.T) {
+	allocatedMiB := func(text string) int {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		if plan := mustParse(t, text+"FROM last", Options{}); plan.Base != "last" {
+			t.Errorf("the base is %.80s", plan.Base)
+		}
+		runtime.ReadMemStats(&after)
+		return int((after.TotalAlloc - before.TotalAlloc) >> 20)
+	}
 	long := strings.Repeat("x", 300)
 	var variables strings.Builder
 	for i := range 2000 {
@@ -191,12 +200,9 @@ func TestExpansionIsBounded(t *testing.T) {
 		"squared, often":       "ARG A=" + long + "\n" + strings.Repeat("ARG B=${A//x/"+strings.Repeat("$A", 60)+"}\n", 100),
 		"many variables":       variables.String() + "FROM a\n" + strings.Repeat("COPY --from=$A1 x y\n", 2000),
 	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		plan := mustParse(t, text+"FROM last", Options{})
-		runtime.ReadMemStats(&after)
-		if mib := (after.TotalAlloc - before.TotalAlloc) >> 20; mib > 100 || plan.Base != "last" {
-			t.Errorf("%s: %d MiB, for %.80s", name, mib, plan.Base)
+		// Under the race detector, each line costs the parser's regular expressions a new buffer.
+		if mib := allocatedMiB(text) - allocatedMiB(strings.ReplaceAll(text, "$", "x")); mib > 100 {
+			t.Errorf("%s: expansion took %d MiB", name, mib)
 		}
 	}
 	if plan := mustParse(t, "ARG A=x\n"+strings.Repeat("ARG A=$A$A\n", 20)+"FROM $A", Options{}); len(plan.Base) != api.MaxImageNameBytes+1 {
