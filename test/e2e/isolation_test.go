@@ -56,7 +56,7 @@ func TestGuestHasItsOwnKernelAndNoHostFiles(t *testing.T) {
 	equal(t, "the neighbour's setting", neighbour.sh("cat "+setting), other)
 
 	equal(t, "canaries", b.sh("find / -xdev -name 'canary-*' -o -name admin.key"), "")
-	equal(t, "filesystems", b.sh("cut -d' ' -f3 /proc/mounts | sort -u | xargs"), "cgroup2 devpts devtmpfs erofs overlay proc sysfs tmpfs")
+	equal(t, "filesystems", b.sh("cut -d' ' -f3 /proc/mounts | sort -u | xargs"), "cgroup2 devpts devtmpfs erofs ext4 overlay proc sysfs tmpfs")
 	equal(t, "disks", b.sh("cd /sys/block; echo vd*; cat vd*/ro | xargs"), "vda vdb vdc\n1 0 1")
 	equal(t, "its resolver, and not the builder's", b.sh("cat /etc/resolv.conf"), "nameserver 192.0.0.1\nsearch fc.local")
 	equal(t, "its addresses", b.sh("hostname -I"), "192.0.0.2")

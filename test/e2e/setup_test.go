@@ -92,8 +92,10 @@ func publish(t *testing.T, archive []byte, checksum string) (url string, request
 func ownCache(t *testing.T, s *testbed.Server) string {
 	cache := filepath.Join(s.Dir, "cache")
 	for _, name := range (image.Store{}).Current() {
-		to := filepath.Join(cache, name)
-		check(t, errors.Join(os.MkdirAll(to, 0o755), fsutil.LinkTree(to, filepath.Join(dirs.Cache(), name))))
+		from, to := filepath.Join(dirs.Cache(), name), filepath.Join(cache, name)
+		if _, err := os.Stat(from); err == nil { // the large ones are built only on first use
+			check(t, errors.Join(os.MkdirAll(to, 0o755), fsutil.LinkTree(to, from)))
+		}
 	}
 	return cache
 }
