@@ -34,6 +34,7 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/dockerfile
             - github.com/mayfly-vm/mayfly/internal/eval
             - github.com/mayfly-vm/mayfly/internal/image/oci
+            - github.com/mayfly-vm/mayfly/internal/language
             - github.com/mayfly-vm/mayfly/internal/tarball
             - github.com/mayfly-vm/mayfly/internal/treesync
             - github.com/mayfly-vm/mayfly/internal/try
@@ -54,6 +55,8 @@ linters:
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/client
+            - github.com/mayfly-vm/mayfly/internal/eval
+            - github.com/mayfly-vm/mayfly/internal/language
         server:
           list-mode: lax
           files: ["**/internal/server/**", "**/internal/ingress/**"]
@@ -65,11 +68,13 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/version
         judge:
           list-mode: lax
-          files: ["**/internal/judge/**"]
+          files: ["**/internal/judge/**", "**/internal/language/**"]
           deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/control
+            - github.com/mayfly-vm/mayfly/internal/language
+            - github.com/mayfly-vm/mayfly/internal/tarball
         control:
           list-mode: lax
           files: ["**/internal/control/**"]
@@ -78,6 +83,7 @@ linters:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/store
             - github.com/mayfly-vm/mayfly/internal/secret
+            - github.com/mayfly-vm/mayfly/internal/tarball
             - github.com/mayfly-vm/mayfly/internal/host
             - github.com/mayfly-vm/mayfly/internal/dockerfile
             - github.com/mayfly-vm/mayfly/internal/image/oci

@@ -124,4 +124,14 @@ const (
 	MaxJudgeQueue         = 10000
 	MaxJudgeQueueBytes    = 512 << 20
 	MaxVerdictDetailBytes = 4096
+	MaxVerdictOutputBytes = 4096
+	MaxTestDetailBytes    = 1024
+	MaxProgramDataBytes   = 48 << 20
+	MaxCases              = 5000
+	MaxProgramFiles       = 5000
+	MaxSetupBytes         = 32 << 10
+	MaxPreloads           = 100
+	MaxCompileTime        = time.Minute
+	MaxSuiteTime          = time.Minute
+	MaxProgramsPerVM      = 2000
 )

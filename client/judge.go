@@ -10,6 +10,8 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 )
 
+var judgeWaits = []api.Reason{api.ReasonPreparing, api.ReasonBusy}
+
 // Verdicts is a batch that the judge is working on.
 type Verdicts struct {
 	api.JudgeStart
@@ -22,7 +24,7 @@ type Verdicts struct {
 // must close the result; doing so early, or cancelling ctx, withdraws what is left.
 func (c *Client) Judge(ctx context.Context, batch api.JudgeRequest) (*Verdicts, error) {
 	response, err := c.send(ctx, request{ //nolint:bodyclose // Close closes it
-		method: http.MethodPost, path: "/v1/judge", json: batch, waitFor: []api.Reason{api.ReasonPreparing, api.ReasonBusy},
+		method: http.MethodPost, path: "/v1/judge", json: batch, waitFor: judgeWaits,
 	})
 	if err != nil {
 		return nil, err
@@ -33,6 +35,17 @@ func (c *Client) Judge(ctx context.Context, batch api.JudgeRequest) (*Verdicts, 
 		return nil, errors.Join(brokenStream(ctx, err), v.Close())
 	}
 	return v, nil
+}
+
+// PrepareJudge checks a batch, and makes what its programs would run on, without running
+// them. It needs no programs.
+func (c *Client) PrepareJudge(ctx context.Context, batch api.JudgeRequest) (api.JudgeStart, error) {
+	return call[api.JudgeStart](ctx, c, request{method: http.MethodPost, path: "/v1/judge/prepare", json: batch, waitFor: judgeWaits})
+}
+
+// DebugProgram creates a sandbox that holds a batch's only program. The caller must destroy it.
+func (c *Client) DebugProgram(ctx context.Context, batch api.JudgeRequest) (api.DebugSandbox, error) {
+	return call[api.DebugSandbox](ctx, c, request{method: http.MethodPost, path: "/v1/judge/debug", json: batch, waitFor: judgeWaits})
 }
 
 // Next returns the next verdict to be reached, or io.EOF after the last.

@@ -67,7 +67,9 @@ func (b *build) run(ctx context.Context) error {
 	image, err := b.makeImage(ctx)
 	if err == nil {
 		b.t.Image, b.t.SizeBytes, b.t.Command, b.pins = image.Name, image.Bytes, image.Command, append(b.pins, b.pin(image.Name))
-		err = b.snapshot(ctx)
+		if !strings.HasPrefix(b.t.Name, setupPrefix) { // the judge takes its own
+			err = b.snapshot(ctx)
+		}
 	}
 	if err != nil && ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)) {
 		return context.Cause(ctx)

@@ -28,6 +28,7 @@ type Host interface {
 	Images() []api.RootfsEntry
 	Status() host.Status
 	Prepare(ctx context.Context, template host.Template, wait time.Duration) error
+	Describe(ctx context.Context, template host.Template, wait time.Duration) (host.Description, error)
 	Expect(ctx context.Context, template host.Template) error
 	Slowdown(ctx context.Context, wait time.Duration) (float64, error)
 
@@ -65,7 +66,7 @@ type Host interface {
 	Dial(ctx context.Context, ref host.Ref, port int) (net.Conn, error)
 
 	Call(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams) (protocol.Reply, error)
-	CallTimed(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams, limit time.Duration) (protocol.Reply, host.Spent, error)
+	CallTimed(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams, limit host.Limit) (protocol.Reply, host.Spent, error)
 }
 
 // Control manages the sandboxes of one database.

@@ -7,6 +7,9 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -18,42 +21,67 @@ import (
 // JudgeLabel marks the sandboxes that the judge runs programs in.
 const JudgeLabel = "mayfly.judge"
 
-// Runner is a program that is started once, before a snapshot, and that every
-// trial finds waiting for its stdin. It says that it is ready by printing one byte.
-type Runner struct {
-	Rootfs string
-	Argv   []string
-	User   string
+// TrialDir is where a confined step runs.
+const TrialDir = protocol.TrialDir
+
+// haltTimeout bounds the wait for the last words of a step that has run out of time.
+const haltTimeout = 20 * time.Second
+
+// The judge's part of a host's and a guest's vocabulary.
+type (
+	// Runner says how a guest is equipped.
+	Runner = protocol.Runner
+	// Limit bounds a step's time.
+	Limit = host.Limit
+)
+
+// Room is how many VMs of a shape could use all their vCPUs at once, and how many all their memory.
+type Room struct {
+	Cores float64
+	Fit   int
 }
 
-// Bench is a prepared Runner.
+// Room is that for the default shape.
+func (c *Control) Room() Room { return c.roomFor(defaultShape()) }
+
+func (c *Control) roomFor(size api.Shape) Room {
+	machine := c.host.Status()
+	return Room{Cores: float64(machine.CPUs) / float64(size.VCPU), Fit: machine.MemMiB / size.MemMiB}
+}
+
+// Bench is a snapshot of an equipped guest.
 type Bench struct {
-	// Release must be called once there will be no more trials.
-	Release  func()
-	rootfs   string
+	// Release must be called once no more VMs will be started from it.
+	Release func()
+	// Facts lacks what only the judge knows.
+	Facts api.JudgeStart
+	Room  Room
+
+	size     api.Shape
 	template host.Template
-	// Slowdown is what a trial's CPU time is divided by.
-	Slowdown float64
-	// CPUs is how many cores there are, and Fit how many trials could use all
-	// their memory at once.
-	CPUs, Fit int
 }
 
 // PrepareBench takes a runner's snapshot and measures the guest's speed. If that
 // takes longer than wait, it fails with api.ReasonPreparing.
-func (c *Control) PrepareBench(ctx context.Context, owner string, runner Runner, wait time.Duration) (*Bench, error) {
-	deadline, machine, size := time.Now().Add(wait), c.host.Status(), defaultShape()
-	found, err := c.withRootfs(ctx, host.Template{}, owner, runner.Rootfs, nil, deadline)
+func (c *Control) PrepareBench(ctx context.Context, owner string, request api.JudgeRequest, runner Runner, wait time.Duration) (*Bench, error) {
+	deadline := time.Now().Add(wait)
+	size, err := FindShape(cmp.Or(request.Shape, api.DefaultShape))
 	if err != nil {
 		return nil, err
 	}
-	bench := &Bench{
-		Release: c.pin(found.Image), rootfs: cmp.Or(runner.Rootfs, api.DefaultRootfs), template: templateOf(found.Image, size, 0),
-		CPUs: machine.CPUs, Fit: max(1, machine.MemMiB/size.MemMiB),
+	_, image, err := c.SetUp(ctx, owner, request, deadline)
+	if err != nil {
+		return nil, err
 	}
-	bench.template.Preload = &protocol.Exec{Argv: runner.Argv, User: runner.User, Cwd: "/"}
-	if err = c.host.Prepare(ctx, bench.template, time.Until(deadline)); err == nil {
-		bench.Slowdown, err = c.host.Slowdown(ctx, time.Until(deadline))
+	bench := &Bench{Release: c.pin(image), Room: c.roomFor(size), size: size, template: templateOf(image, size, 0)}
+	bench.template.Runner = &runner
+	holds, err := c.host.Describe(ctx, bench.template, time.Until(deadline))
+	bench.Facts = api.JudgeStart{
+		Rootfs: request.Rootfs, ImageDigest: holds.ImageDigest, Interpreter: holds.ToolVersion,
+		Shape: size.ID, MemMiB: size.MemMiB, VMM: c.System().VMM, Version: c.System().Version,
+	}
+	if err == nil {
+		bench.Facts.Slowdown, err = c.host.Slowdown(ctx, time.Until(deadline))
 	}
 	if err != nil {
 		bench.Release()
@@ -62,50 +90,88 @@ func (c *Control) PrepareBench(ctx context.Context, owner string, runner Runner,
 	return bench, nil
 }
 
-// Trial is one use of a runner, in a sandbox of its own.
-type Trial struct {
-	// Started is called once the trial has its sandbox.
-	Started func()
-	// Stdin is not closed afterwards.
-	Stdin []byte
-	// Stdout gets at most MaxOutput bytes. An error from it ends the trial.
-	Stdout    io.Writer
-	MaxOutput int64
-	// Limit is spent as host.Host.CallTimed describes.
-	Limit time.Duration
+// Worker is a sandbox that takes steps, one at a time. It must be closed.
+type Worker struct {
+	control *Control
+	sb      *store.Sandbox
 }
 
-// TrialResult says how a trial ended. Spent is set even with an error.
-type TrialResult struct {
-	Spent    time.Duration
-	TimedOut bool
-	Exit     api.Exit
-}
-
-// RunTrial creates a sandbox, runs the trial in it, and destroys it.
-func (c *Control) RunTrial(ctx context.Context, owner string, bench *Bench, trial Trial) (result TrialResult, err error) {
+// StartWorker restores a bench.
+func (c *Control) StartWorker(ctx context.Context, owner string, bench *Bench) (*Worker, error) {
 	sb := &store.Sandbox{Owner: owner, Kind: store.KindJudge, Egress: []string{api.EgressNone}, Labels: map[string]string{JudgeLabel: "true"}}
-	setSize(sb, defaultShape(), bench.rootfs, 0)
-	if sb, err = c.start(ctx, sb, bench.template, nil); err != nil {
+	setSize(sb, bench.size, bench.Facts.Rootfs, 0)
+	sb, err := c.start(ctx, sb, bench.template, nil)
+	if err != nil {
+		return nil, err
+	}
+	return &Worker{c, sb}, nil
+}
+
+// Close destroys the sandbox.
+func (w *Worker) Close() {
+	if _, err := w.control.Destroy(context.Background(), w.sb.Owner, w.sb.ID); err != nil {
+		w.control.log.Error("cannot destroy a judge's sandbox", "sandbox", w.sb.ID, "error", err)
+	}
+}
+
+// Renew removes every trace of a program. If it fails, the worker can only be closed.
+func (w *Worker) Renew(ctx context.Context) error {
+	_, err := w.control.host.Call(ctx, refOf(w.sb), protocol.Request{Op: protocol.OpRenew}, protocol.Streams{})
+	return err
+}
+
+// Step is one process of a program's; see protocol.Step.
+type Step struct {
+	Argv  []string
+	Dir   string
+	Files map[string]string
+	Stdin string
+	// Job is for the forker, which starts a step that has no Argv.
+	Job       []byte
+	Capture   bool
+	Until     string
+	MaxAnswer int64
+	Limit     Limit
+}
+
+// StepResult says how a step went. Spent is set even with an error.
+type StepResult struct {
+	host.Spent
+	protocol.StepEnd
+	Answer []byte
+}
+
+// Take runs a step.
+func (w *Worker) Take(ctx context.Context, step Step) (result StepResult, _ error) {
+	spec := &protocol.Step{
+		Argv: step.Argv, Dir: step.Dir, StdinBytes: int64(len(step.Stdin)), Capture: step.Capture, Until: step.Until, MaxAnswer: step.MaxAnswer,
+	}
+	var (
+		parts  []io.Reader
+		answer bytes.Buffer
+	)
+	for _, path := range slices.Sorted(maps.Keys(step.Files)) {
+		spec.Files, parts = append(spec.Files, protocol.StepFile{Path: path, Size: int64(len(step.Files[path]))}), append(parts, strings.NewReader(step.Files[path]))
+	}
+	// The budget is only a backstop against a VM that gets no CPU at all.
+	reply, spent, err := w.control.host.CallTimed(ctx, refOf(w.sb), protocol.Request{Op: protocol.OpStep, Step: spec}, protocol.Streams{
+		In: io.MultiReader(append(parts, strings.NewReader(step.Stdin), bytes.NewReader(step.Job))...), Out: &answer, MaxOut: step.MaxAnswer, Budget: api.MaxExecTimeout,
+	}, step.Limit)
+	result.Spent, result.Answer = spent, answer.Bytes()
+	if spent.Exceeded { // and that is the verdict, whether or not the guest has more to say
+		bounded, cancel := context.WithTimeout(ctx, haltTimeout)
+		defer cancel()
+		reply, _ = w.control.host.Call(bounded, refOf(w.sb), protocol.Request{Op: protocol.OpHalt}, protocol.Streams{})
+		reply.Ended = cmp.Or(reply.Ended, new(protocol.StepEnd))
+	}
+	if err != nil {
 		return result, err
 	}
-	defer func() {
-		if _, err := c.Destroy(context.WithoutCancel(ctx), owner, sb.ID); err != nil {
-			c.log.Error("cannot destroy a judge's sandbox", "sandbox", sb.ID, "error", err)
-		}
-	}()
-	trial.Started()
-	// The wall-clock limit is only a backstop against a VM that gets no CPU at all.
-	request := protocol.Request{Op: protocol.OpExec, Exec: &protocol.Exec{
-		Held: true, HasStdin: true, KeepStdin: true, MaxOutput: trial.MaxOutput, TimeoutMS: api.MaxExecTimeout.Milliseconds(),
-	}}
-	streams := protocol.Streams{
-		In: bytes.NewReader(trial.Stdin), Out: trial.Stdout, Stderr: io.Discard, MaxOut: trial.MaxOutput, Budget: api.MaxExecTimeout,
+	if reply.Ended == nil {
+		return result, errNonsense
 	}
-	reply, spent, err := c.host.CallTimed(ctx, refOf(sb), request, streams, trial.Limit)
-	result.Spent, result.TimedOut = spent.Time, spent.Exceeded
-	if err == nil && !result.TimedOut {
-		result.Exit, err = exitOf(reply)
-	}
+	result.StepEnd = *reply.Ended
+	result.PeakBytes = min(max(result.PeakBytes, 0), int64(w.sb.MemMiB)<<20)
+	_, err = exitOf(protocol.Reply{Exit: &result.Exit})
 	return result, err
 }

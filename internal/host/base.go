@@ -53,7 +53,7 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 		return nil, err
 	}
 	// A disk is booted to get at its files, whatever has become of its programs.
-	if spec.Saved == "" && spec.Preload == nil {
+	if spec.Saved == "" && spec.Runner == nil {
 		b.start = cmp.Or(spec.Start, config.Start)
 	}
 	dir := h.path(snapshotsDir, basePrefix+digest(origin))
@@ -70,8 +70,11 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	release = sync.OnceFunc(release)
 	defer release()
 	purpose := "to take its snapshot"
-	if spec.Preload != nil {
-		purpose = "to take a snapshot with " + spec.Preload.Argv[0] + " waiting"
+	if spec.Runner != nil {
+		purpose = "to take a snapshot for the judge"
+		if tool := spec.Runner.Version; len(tool) > 0 {
+			purpose += ", with " + tool[0] + " ready"
+		}
 	}
 	what := spec.Image
 	if image.IsUsers(what) {
@@ -84,6 +87,8 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	timeout := bootTimeout
 	if b.start != nil {
 		timeout += b.start.Timeout()
+	} else if spec.Runner != nil {
+		timeout += api.MaxReadyTimeout
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no snapshot after %v", timeout))
 	defer cancel()
@@ -100,10 +105,15 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 		progress("running the start command until it is ready")
 		_, err = v.agent.Call(ctx, protocol.Request{Op: protocol.OpStart, Start: b.start}, protocol.Streams{Budget: timeout})
 	}
+	var equipped protocol.Reply
+	if err == nil && spec.Runner != nil {
+		release()
+		equipped, err = v.agent.Call(ctx, protocol.Request{Op: protocol.OpEquip, Runner: spec.Runner}, protocol.Streams{Budget: timeout})
+	}
 	if err == nil {
 		err = settle(ctx, v)
 	}
-	if fault, ok := errors.AsType[*protocol.Fault](err); ok && (b.start != nil || image.IsUsers(b.root.Name)) {
+	if fault, ok := errors.AsType[*protocol.Fault](err); ok && (b.start != nil || spec.Runner != nil || image.IsUsers(b.root.Name)) {
 		return nil, api.Errorf(api.ReasonInvalid, "%.*s", maxFaultBytes, fault.Message)
 	} else if err != nil {
 		return nil, fmt.Errorf("prepare %s: %w", what, v.explain(err))
@@ -111,6 +121,7 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	v.saving.Lock()
 	defer v.saving.Unlock()
 	b.snapshot, err = snapshot.Write(dir, origin, func(s *snapshot.Snapshot) error {
+		s.ToolVersion = vmm.Quote(equipped.Version)
 		if err := v.Save(ctx, s.Saved()); err != nil {
 			return err
 		}
@@ -144,8 +155,8 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 		Kernel: b.tools.Kernel, KernelArgs: kernelArgs, Agent: h.agentDigest,
 		VCPUs: spec.VCPUs, MemMiB: spec.MemMiB, DiskMiB: spec.DiskMiB, StartOf: spec.StartOf, Parent: spec.Saved,
 	}
-	if spec.Preload != nil {
-		origin.Preload = digest(spec.Preload)
+	if spec.Runner != nil {
+		origin.Preload = digest(spec.Runner)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -209,7 +220,7 @@ func prime(ctx context.Context, v *vm, spec Template, defaults protocol.Defaults
 	if _, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpSetDefaults, Defaults: &defaults}, protocol.Streams{}); err != nil {
 		return err
 	}
-	if spec.Preload == nil { // the judge's guests have no route at all
+	if spec.Runner == nil { // the judge's guests have no route at all
 		if _, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpRaiseNIC}, protocol.Streams{}); err != nil {
 			return err
 		}
@@ -217,17 +228,11 @@ func prime(ctx context.Context, v *vm, spec Template, defaults protocol.Defaults
 	commands := [][]string{{"true"}}
 	if spec.Saved != "" {
 		commands = nil // on a user's disk, they might be anything
-	} else if spec.Preload == nil {
+	} else if spec.Runner == nil {
 		commands = append(commands, []string{"sh", "-c", "ls / | cat"}, []string{"bash", "-lc", "echo"}, []string{"python3", "-c", "import json, re"})
 	}
 	for _, argv := range commands {
 		if err := v.rehearse(ctx, argv...); err != nil {
-			return err
-		}
-	}
-	if spec.Preload != nil {
-		request := protocol.Request{Op: protocol.OpHold, Exec: spec.Preload}
-		if _, err := v.agent.Call(ctx, request, protocol.Streams{Budget: bootTimeout}); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,9 @@ import (
 // UseGrace keeps an image between one call that names it and the next.
 const UseGrace = 5 * time.Second
 
+// judgeGrace keeps a snapshot of the judge's for a batch that is using it. If it goes anyway, it is made again.
+const judgeGrace = time.Hour
+
 // use is the recent history of a user's image. Host.mu guards it.
 type use struct {
 	holders int
@@ -51,7 +54,8 @@ func (h *Host) holdImage(name string) (release func()) {
 	}
 }
 
-// cached is what can be evicted: a user's image with its base snapshots, or a layer cache.
+// cached is what can be evicted: a user's image with its base snapshots, a layer cache, or
+// a snapshot of a built-in image for the judge.
 type cached struct {
 	image string
 	paths []string // beside the image's own
@@ -140,6 +144,8 @@ func (h *Host) survey(wanted Wanted) (all []*cached, needed func(image string) b
 		case images[s.Image.Name] != nil:
 			one := images[s.Image.Name]
 			one.paths, one.bytes = append(one.paths, dir), one.bytes+bytesIn(dir)
+		case s.Preload != "" && time.Since(modified(dir)) > judgeGrace:
+			all = append(all, &cached{paths: []string{dir}, bytes: bytesIn(dir), used: modified(dir)})
 		}
 	}
 	slices.SortFunc(all, func(a, b *cached) int { return a.used.Compare(b.used) })

@@ -11,7 +11,7 @@ import (
 
 func TestPoolFollowsDemand(t *testing.T) {
 	h, pooled, preloaded := &Host{Config: Config{PoolMax: 4}}, new(template), new(template)
-	preloaded.Preload = new(protocol.Exec)
+	preloaded.Runner = new(protocol.Runner)
 	for range 9 {
 		h.takePooled(pooled)
 		h.takePooled(preloaded)

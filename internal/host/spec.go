@@ -40,9 +40,8 @@ type Template struct {
 	VCPUs   int
 	MemMiB  int
 	DiskMiB int
-	// Preload, if set, is started before the snapshot and left waiting for an
-	// exec with Held set. Such templates are not pooled.
-	Preload *protocol.Exec
+	// Runner, if set, equips the guest for the judge. Such templates are not pooled.
+	Runner *protocol.Runner
 	// Start, if set, replaces the image's start command. The snapshot is then kept for as
 	// long as Trim is told of StartOf, a template's id.
 	Start   *api.Start
@@ -71,7 +70,7 @@ type Spec struct {
 	Same bool
 	// GrowToMiB, if set, is a larger size for the template's disk.
 	GrowToMiB int
-	// Policy and Traffic, which is that of its earlier VMs, are not for a template with a Preload.
+	// Policy and Traffic, which is that of its earlier VMs, are not for a template with a Runner.
 	Policy  Policy
 	Traffic Traffic
 }
@@ -149,11 +148,19 @@ type Holding struct {
 	Problem string
 }
 
-// Spent is how much of a time limit a call used.
+// Limit bounds a call's time in all and, if Lap is set, between two pieces of its output.
+type Limit struct{ Total, Lap time.Duration }
+
+// Spent is how much of a Limit a call used.
 type Spent struct {
-	Time     time.Duration
-	Exceeded bool
+	Time, LongestLap time.Duration
+	Exceeded         bool
+	// These say why a call failed: the guest crashed or shut itself down, or its agent said no.
+	EndedGuest, Refused bool
 }
+
+// Description is what a prepared template holds.
+type Description struct{ ImageDigest, ToolVersion string }
 
 // Status is a host's present state.
 type Status struct {

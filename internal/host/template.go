@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -37,7 +38,7 @@ func (t *template) pooled() bool {
 	if b := t.ready(); b != nil && t.resumes() && !b.snapshot.Frozen {
 		return false
 	}
-	return t.Preload == nil && !t.Unpooled
+	return t.Runner == nil && !t.Unpooled
 }
 
 // build is the one shared preparation of a template. It runs whether or not
@@ -140,6 +141,16 @@ func (h *Host) startBuild(spec Template) *build {
 func (h *Host) Prepare(ctx context.Context, spec Template, wait time.Duration) error {
 	_, _, err := h.prepared(ctx, spec, wait)
 	return err
+}
+
+// Describe is Prepare, and says what the template holds.
+func (h *Host) Describe(ctx context.Context, spec Template, wait time.Duration) (Description, error) {
+	_, b, err := h.prepared(ctx, spec, wait)
+	if err != nil {
+		return Description{}, err
+	}
+	_ = os.Chtimes(b.snapshot.Dir, time.Time{}, time.Now()) // for Trim
+	return Description{ImageDigest: b.root.Digest, ToolVersion: b.snapshot.ToolVersion}, nil
 }
 
 func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) (*template, *base, error) {

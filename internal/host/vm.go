@@ -139,7 +139,7 @@ func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, 
 	// If the host runs out of memory, a VM goes before anything else does, and the
 	// judge's, which is retried, before a user's.
 	badness := "500"
-	if spec.Preload != nil {
+	if spec.Runner != nil {
 		badness = "1000"
 	}
 	for _, pid := range v.group.Processes() {
@@ -186,7 +186,7 @@ func (h *Host) restore(ctx context.Context, t *template, b *base, urgent bool) (
 	ctx, cancel := context.WithTimeoutCause(ctx, restoreTimeout, fmt.Errorf("no answer in %v", restoreTimeout))
 	defer cancel()
 	return h.launch(ctx, t.Template, b, urgent, func(v *vm, monitor vmm.Standby, machine vmm.Spec) (vmm.VM, error) {
-		v.Snapshot, v.Origin, v.wired = b.snapshot.Name(), &b.snapshot.Origin, t.Preload == nil
+		v.Snapshot, v.Origin, v.wired = b.snapshot.Name(), &b.snapshot.Origin, t.Runner == nil
 		if err := b.snapshot.Check(); err != nil {
 			return nil, err
 		}

@@ -151,7 +151,10 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	}
 	defer sandboxes.Close()
 
-	handler := server.New(sandboxes, judge.New(sandboxes), log)
+	scorer := judge.New(sandboxes)
+	defer scorer.Close()
+
+	handler := server.New(sandboxes, scorer, log)
 	if o.idleExit > 0 {
 		ctx, handler = untilIdle(ctx, handler, o.idleExit, func() bool {
 			wakeable, _ := db.HasIngress(context.Background())

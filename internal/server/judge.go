@@ -18,9 +18,21 @@ type judgeInput struct {
 }
 
 func (s *server) judgeRoutes() {
-	op := operation("judge", http.MethodPost, "/v1/judge", "Run programs against their tests, each in a fresh VM, and stream the verdicts")
-	op.MaxBodyBytes = api.MaxJudgeBodyBytes
-	rawRoute(s, op, map[string]*huma.MediaType{typeNDJSON: described[api.JudgeFrame](s)}, s.runJudge)
+	post := func(id, path, summary string) huma.Operation {
+		op := operation(id, http.MethodPost, path, summary)
+		op.MaxBodyBytes = api.MaxJudgeBodyBytes
+		return op
+	}
+	rawRoute(s, post("judge", "/v1/judge", "Run programs against their tests, and stream the verdicts"),
+		map[string]*huma.MediaType{typeNDJSON: described[api.JudgeFrame](s)}, s.runJudge)
+	route(s, post("prepare-judge", "/v1/judge/prepare", "Check a batch, and make what it would run on"),
+		func(ctx context.Context, owner string, in *judgeInput) (api.JudgeStart, error) {
+			return s.judge.Prepare(ctx, owner, in.Body, in.wait())
+		})
+	route(s, post("debug-program", "/v1/judge/debug", "Create a sandbox that holds one program, ready to be run by hand"),
+		func(ctx context.Context, owner string, in *judgeInput) (api.DebugSandbox, error) {
+			return s.judge.Debug(ctx, owner, in.Body, in.wait())
+		})
 }
 
 func (s *server) runJudge(x *exchange, in *judgeInput) error {

@@ -50,7 +50,7 @@ type Origin struct {
 	VCPUs      int    `json:"vcpus"`
 	MemMiB     int    `json:"mem_mib"`
 	DiskMiB    int    `json:"disk_mib"`
-	// Preload is a digest of the command left waiting in it, if any.
+	// Preload is a digest of how it was equipped for the judge, if it was.
 	Preload string `json:"preload,omitempty"`
 	// StartOf is the template whose start command was run in it, if any.
 	StartOf string `json:"start_of,omitempty"`
@@ -81,8 +81,10 @@ type Manifest struct {
 	Frozen bool `json:"frozen,omitempty"`
 	// Unsynced says that the guest had not written out its disk, so that a cold
 	// boot may miss the latest changes to files.
-	Unsynced bool             `json:"unsynced,omitempty"`
-	Sizes    map[string]int64 `json:"sizes"`
+	Unsynced bool `json:"unsynced,omitempty"`
+	// ToolVersion is that of the language that a judge's guest is equipped for.
+	ToolVersion string           `json:"tool_version,omitempty"`
+	Sizes       map[string]int64 `json:"sizes"`
 	// Sums has those of the state and the diff. Seal adds the large files' later.
 	Sums map[string]string `json:"sums,omitempty"`
 }

@@ -107,6 +107,9 @@ func GuestCause(console []byte, reset bool) string {
 	return "the guest shut down"
 }
 
+// IsGuestCause reports whether a VM's cause of death is one that GuestCause gives.
+func IsGuestCause(cause string) bool { return strings.HasPrefix(cause, "the guest") }
+
 // Quote makes text from a guest or its monitor safe for a log or a terminal.
 func Quote(text string) string {
 	text = strings.Join(strings.Fields(text[:min(len(text), maxCauseBytes)]), " ")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -14,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Usage is how a VM with one vCPU has spent its time. Time that it spent waiting
-// for a host CPU is in neither field.
+// Usage is how a VM has spent its time: running, summed over its vCPUs, or with all of
+// them asleep. Time that it spent waiting for a host CPU is in neither field.
 type Usage struct {
 	CPU    time.Duration
 	Asleep time.Duration
@@ -24,27 +25,29 @@ type Usage struct {
 // Meter measures a VM from the host's scheduler statistics. An emulated guest
 // cannot do it: its clock runs on while its vCPU waits for a core.
 type Meter struct {
-	vcpu, loop procfs.Proc
-	ledger     ledger
+	loop   procfs.Proc
+	vcpus  []procfs.Proc
+	ledger ledger
 }
 
 // NewMeter starts measuring the monitor with the given process id. Its main
-// thread must be the one that delivers timers and I/O to the vCPU thread, whose
-// name begins with vcpuThreadName.
+// thread must be the one that delivers timers and I/O to the vCPU threads, whose
+// names begin with vcpuThreadName.
 func NewMeter(pid int, vcpuThreadName string) (*Meter, error) {
 	threads, err := procfs.AllThreads(pid)
 	if err != nil {
 		return nil, err
 	}
-	m := new(Meter)
+	m, named := new(Meter), map[string]bool{}
+	sort.Sort(threads) // a later thread with a vCPU's name is one that it started
 	for _, thread := range threads {
 		if thread.PID == pid {
 			m.loop = thread
-		} else if name, _ := thread.Comm(); strings.HasPrefix(name, vcpuThreadName) && (m.vcpu.PID == 0 || thread.PID < m.vcpu.PID) {
-			m.vcpu = thread
+		} else if name, _ := thread.Comm(); strings.HasPrefix(name, vcpuThreadName) && !named[name] {
+			m.vcpus, named[name] = append(m.vcpus, thread), true
 		}
 	}
-	if m.vcpu.PID == 0 || m.loop.PID == 0 {
+	if len(m.vcpus) == 0 || m.loop.PID == 0 {
 		return nil, fmt.Errorf("process %d has no thread named %q", pid, vcpuThreadName)
 	}
 	first, err := m.read()
@@ -62,7 +65,7 @@ func (m *Meter) Sample() (Usage, error) {
 	return m.ledger.add(now), nil
 }
 
-// ShareCore ties the vCPU to one core for good, and runs f, with any process that
+// ShareCore ties the first vCPU to one core for good, and runs f, with any process that
 // it starts, on that same core.
 func (m *Meter) ShareCore(f func()) error {
 	runtime.LockOSThread()
@@ -76,7 +79,7 @@ func (m *Meter) ShareCore(f func()) error {
 			one.Set(cpu)
 		}
 	}
-	err := errors.Join(unix.SchedSetaffinity(m.vcpu.PID, &one), unix.SchedSetaffinity(0, &one))
+	err := errors.Join(unix.SchedSetaffinity(m.vcpus[0].PID, &one), unix.SchedSetaffinity(0, &one))
 	if err == nil {
 		f()
 	}
@@ -84,8 +87,8 @@ func (m *Meter) ShareCore(f func()) error {
 }
 
 func (m *Meter) read() (reading, error) {
-	r := reading{at: time.Now(), idle: true}
-	for _, thread := range []procfs.Proc{m.loop, m.vcpu} {
+	r := reading{at: time.Now(), idle: true, halted: true}
+	for _, thread := range append([]procfs.Proc{m.loop}, m.vcpus...) {
 		stat, err := thread.Stat()
 		if err != nil {
 			return r, err
@@ -94,10 +97,12 @@ func (m *Meter) read() (reading, error) {
 		if err != nil {
 			return r, err
 		}
-		r.halted = stat.State == "S" // the vCPU's, which is last
-		r.idle = r.idle && r.halted
+		r.idle = r.idle && stat.State == "S"
 		r.waited += time.Duration(sched.WaitingNanoseconds)
-		r.ran = time.Duration(sched.RunningNanoseconds)
+		if thread.PID != m.loop.PID {
+			r.halted = r.halted && stat.State == "S"
+			r.ran += time.Duration(sched.RunningNanoseconds)
+		}
 	}
 	r.idle = r.idle && m.allAsleep()
 	return r, nil
@@ -114,10 +119,10 @@ func (m *Meter) allAsleep() bool {
 
 type reading struct {
 	at     time.Time
-	halted bool          // the vCPU is asleep
+	halted bool          // every vCPU is asleep
 	idle   bool          // every thread is asleep
-	ran    time.Duration // the vCPU on a core
-	waited time.Duration // it and the main thread in a run queue
+	ran    time.Duration // the vCPUs on cores
+	waited time.Duration // they and the main thread in a run queue
 }
 
 // ledger turns readings into usage.

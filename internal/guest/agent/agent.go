@@ -26,14 +26,14 @@ type agent struct {
 	processes processes
 	syncers   syncers
 	python    python
+	bench     bench
 
 	mu       sync.Mutex
 	env      map[string]string // the sandbox's; replaced whole, never changed
 	hostname string
 	hostKey  []byte              // the seed of SSH's, made on first use
 	running  map[string]*process // by exec id
-	held     *process
-	started  *process // the start command, whose pipes would otherwise be collected
+	started  *process            // the start command, whose pipes would otherwise be collected
 	image    protocol.Defaults
 }
 
@@ -68,7 +68,6 @@ func Run() error {
 		protocol.OpClaim:    a.claim,
 		protocol.OpSettle:   settle,
 		protocol.OpExec:     a.exec,
-		protocol.OpHold:     a.hold,
 		protocol.OpStdin:    a.stdin,
 		protocol.OpSignal:   a.signal,
 		protocol.OpUpload:   a.fileHandler(upload),
@@ -108,5 +107,10 @@ func Run() error {
 		protocol.OpCode:      a.runCode,
 		protocol.OpInterrupt: a.python.interrupt,
 		protocol.OpReset:     a.python.reset,
+
+		protocol.OpEquip: a.equip,
+		protocol.OpStep:  a.step,
+		protocol.OpHalt:  a.bench.halt,
+		protocol.OpRenew: a.renew,
 	})
 }

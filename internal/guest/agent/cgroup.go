@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -189,6 +190,14 @@ func (g *cgroup) awaitEmpty() {
 	for g.populated() {
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(g.events), Events: unix.POLLPRI}}, -1)
 	}
+}
+
+// emptied waits for a cgroup that has been killed, and reports whether it is empty.
+func (g *cgroup) emptied() bool {
+	for deadline := time.Now().Add(killWait); g.populated() && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return !g.populated()
 }
 
 func (g *cgroup) kill() {

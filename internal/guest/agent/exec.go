@@ -4,7 +4,6 @@ package agent
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"time"
@@ -24,7 +23,7 @@ func (a *agent) exec(call *protocol.Call) (protocol.Reply, error) {
 			return protocol.Reply{}, err
 		}
 	}
-	p, err := a.obtain(spec)
+	p, err := a.start(spec)
 	if err != nil {
 		return failedStart(err), nil
 	}
@@ -51,35 +50,6 @@ func (a *agent) exec(call *protocol.Call) (protocol.Reply, error) {
 	exit := p.wait(time.Duration(spec.TimeoutMS)*time.Millisecond, abandoned)
 	output.flush()
 	return protocol.Reply{Exit: &exit}, nil
-}
-
-// obtain starts the command, or takes over the held one.
-func (a *agent) obtain(spec *protocol.Exec) (*process, error) {
-	if !spec.Held {
-		return a.start(spec)
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	p := a.held
-	if a.held = nil; p == nil {
-		return nil, errors.New("no process is waiting")
-	}
-	return p, nil
-}
-
-func (a *agent) hold(call *protocol.Call) (protocol.Reply, error) {
-	p, err := a.start(call.Request.Exec)
-	if err != nil {
-		return protocol.Reply{}, err
-	}
-	if _, err := p.stdout.Read(make([]byte, 1)); err != nil {
-		complaint, _ := io.ReadAll(io.LimitReader(p.stderr, 4096))
-		return protocol.Reply{}, fmt.Errorf("%s ended before it was ready: %s", call.Request.Exec.Argv[0], complaint)
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.held = p
-	return protocol.Reply{}, nil
 }
 
 func (a *agent) setRunning(id string, p *process) {

@@ -74,13 +74,27 @@ func (a *agent) environment() map[string]string {
 	return env
 }
 
-func (a *agent) startWith(common map[string]string, spec *protocol.Exec, more ...uintptr) (_ *process, err error) {
+func closeAll(fds []uintptr) {
+	for _, fd := range fds {
+		_ = unix.Close(int(fd))
+	}
+}
+
+func (a *agent) startWith(common map[string]string, spec *protocol.Exec, more ...uintptr) (*process, error) {
 	var theirs []uintptr
-	defer func() {
-		for _, fd := range slices.Concat(theirs, more) {
-			_ = unix.Close(int(fd))
+	defer func() { closeAll(slices.Concat(theirs, more)) }()
+	return a.launch(common, spec, func(p *process, owner account.Account) (_ []uintptr, err error) {
+		if spec.Terminal != nil {
+			theirs, err = p.openTerminal(*spec.Terminal, owner)
+			return slices.Repeat(theirs, 3), err
 		}
-	}()
+		theirs, err = p.openPipes(owner)
+		return slices.Concat(theirs, more), err
+	})
+}
+
+// launch runs a command with the descriptors that open returns, which stay the caller's.
+func (a *agent) launch(common map[string]string, spec *protocol.Exec, open func(*process, account.Account) ([]uintptr, error)) (_ *process, err error) {
 	image := a.defaults()
 	user := cmp.Or(spec.User, image.User)
 	acct, err := account.Lookup(user)
@@ -122,20 +136,13 @@ func (a *agent) startWith(common map[string]string, spec *protocol.Exec, more ..
 			a.cgroups.release(p.group)
 		}
 	}()
-	if spec.Terminal != nil {
-		theirs, err = p.openTerminal(*spec.Terminal, acct)
-	} else {
-		theirs, err = p.openPipes(acct)
-	}
+	files, err := open(p, acct)
 	if err != nil {
 		return nil, err
 	}
-	attr := &syscall.ProcAttr{Dir: p.dir, Env: environ(env), Files: slices.Concat(theirs, more), Sys: &syscall.SysProcAttr{
-		Setsid: true, UseCgroupFD: true, CgroupFD: p.group.dir,
+	attr := &syscall.ProcAttr{Dir: p.dir, Env: environ(env), Files: files, Sys: &syscall.SysProcAttr{
+		Setsid: true, Setctty: spec.Terminal != nil, UseCgroupFD: true, CgroupFD: p.group.dir,
 	}}
-	if spec.Terminal != nil {
-		attr.Files, attr.Sys.Setctty = slices.Repeat(theirs, 3), true
-	}
 	if user != "" {
 		attr.Sys.Credential = &acct.Credential
 	}
@@ -222,19 +229,24 @@ func lookPath(name, dir, searchPath string) (string, error) {
 // abandoned comes first, it kills the whole tree.
 func (p *process) wait(timeout time.Duration, abandoned <-chan struct{}) api.Exit {
 	var (
-		exit   api.Exit
-		status unix.WaitStatus
+		status   unix.WaitStatus
+		timedOut bool
 	)
 	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	select {
 	case status = <-p.status:
 	case <-timer.C:
-		exit.TimedOut = true
-		status = p.kill()
+		status, timedOut = p.kill(), true
 	case <-abandoned:
 		status = p.kill()
 	}
+	exit := p.exit(status)
+	exit.TimedOut = timedOut
+	return exit
+}
+
+func (p *process) exit(status unix.WaitStatus) (exit api.Exit) {
 	exit.ExitCode = status.ExitStatus()
 	if status.Signaled() {
 		if exit.Signal = unix.SignalName(status.Signal()); exit.Signal == "" {
@@ -249,8 +261,6 @@ func (p *process) kill() unix.WaitStatus {
 	p.group.kill()
 	_ = unix.Kill(-p.pid, unix.SIGKILL) // in case it left its cgroup
 	status := <-p.status
-	for deadline := time.Now().Add(killWait); p.group.populated() && time.Now().Before(deadline); {
-		time.Sleep(5 * time.Millisecond)
-	}
+	p.group.emptied()
 	return status
 }

@@ -31,7 +31,6 @@ const (
 	OpClaim    Op = "claim"
 	OpSettle   Op = "settle"
 	OpExec     Op = "exec"
-	OpHold     Op = "hold"
 	OpStdin    Op = "stdin"
 	OpSignal   Op = "signal"
 	OpUpload   Op = "upload"
@@ -71,6 +70,11 @@ const (
 	OpCode      Op = "code"
 	OpInterrupt Op = "interrupt"
 	OpReset     Op = "reset"
+
+	OpEquip Op = "equip"
+	OpStep  Op = "step"
+	OpHalt  Op = "halt"
+	OpRenew Op = "renew"
 )
 
 // upkeep reports whether an operation is the host's own, and not a user's.
@@ -124,6 +128,10 @@ type Request struct {
 	Defaults *Defaults `json:"defaults,omitempty"`
 	// Start is for OpStart, which replies once the command is ready, and leaves it running.
 	Start *api.Start `json:"start,omitempty"`
+
+	// Runner is for OpEquip, and Step for OpStep.
+	Runner *Runner `json:"runner,omitempty"`
+	Step   *Step   `json:"step,omitempty"`
 }
 
 // Defaults are an image's ENV, WORKDIR and USER.
@@ -159,10 +167,6 @@ const (
 )
 
 // Exec runs a command.
-//
-// With OpHold the agent starts it, replies once it has written a first byte to
-// stdout, and leaves it waiting, for a snapshot to capture. An OpExec with Held
-// set takes over that process instead of starting one.
 type Exec struct {
 	ID        string            `json:"id,omitempty"`
 	Argv      []string          `json:"argv,omitempty"`
@@ -170,7 +174,6 @@ type Exec struct {
 	Cwd       string            `json:"cwd,omitempty"`
 	User      string            `json:"user,omitempty"`
 	TimeoutMS int64             `json:"timeout_ms,omitempty"`
-	Held      bool              `json:"held,omitempty"`
 	// HasStdin announces data frames and an end frame after the request.
 	HasStdin  bool `json:"has_stdin,omitempty"`
 	KeepStdin bool `json:"keep_stdin,omitempty"`
@@ -231,6 +234,10 @@ type Reply struct {
 	StateLost bool `json:"state_lost,omitempty"`
 	// WasRunning is from OpInterrupt.
 	WasRunning bool `json:"was_running,omitempty"`
+
+	// Version is from OpEquip, and Ended from OpStep and OpHalt.
+	Version string   `json:"version,omitempty"`
+	Ended   *StepEnd `json:"ended,omitempty"`
 }
 
 // Fault is an operation that failed in the guest.

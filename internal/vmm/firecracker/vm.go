@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	vcpuThread = "fc_vcpu 0"
+	vcpuThread = "fc_vcpu "
 	// redialAfter is the wait for a guest that is still booting.
 	redialAfter = 20 * time.Millisecond
 	// socketBytes keeps what is in flight well within what a tether can repeat.

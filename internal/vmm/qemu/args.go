@@ -29,7 +29,7 @@ const (
 
 const (
 	consoleID  = "console"
-	vcpuThread = "CPU 0/"
+	vcpuThread = "CPU "
 )
 
 // machineArgs is the command line that booting and restoring share. Changing it

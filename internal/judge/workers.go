@@ -1,0 +1,101 @@
+//go:build linux
+
+package judge
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/control"
+)
+
+// linger is how long a VM waits for its owner's next program.
+const linger = 5 * time.Second
+
+// workers hands out VMs, and keeps those that programs take turns in.
+type workers struct {
+	control *control.Control
+	most    int // that wait
+	busy    atomic.Int64
+
+	mu      sync.Mutex
+	idle    []*worker // oldest first
+	closing sync.WaitGroup
+}
+
+type worker struct {
+	*control.Worker
+	kind     [sha256.Size]byte
+	programs int
+	expiry   *time.Timer
+}
+
+// take returns a fresh VM or, if shared, perhaps one that has been renewed.
+func (ws *workers) take(ctx context.Context, b *Batch, shared bool) (*worker, error) {
+	w := ws.remove(func(w *worker) bool { return shared && w.kind == b.kind })
+	if w == nil {
+		started, err := ws.control.StartWorker(ctx, b.owner, b.bench)
+		if err != nil {
+			return nil, err
+		}
+		w = &worker{Worker: started, kind: b.kind}
+	} else {
+		ws.closing.Done()
+	}
+	ws.busy.Add(1)
+	return w, nil
+}
+
+// remove takes the first that matches off the list. The caller must then call closing.Done.
+func (ws *workers) remove(match func(*worker) bool) *worker {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	i := slices.IndexFunc(ws.idle, match)
+	if i < 0 {
+		return nil
+	}
+	w := ws.idle[i]
+	ws.idle = slices.Delete(ws.idle, i, i+1)
+	w.expiry.Stop()
+	return w
+}
+
+// release destroys a VM, unless it may be kept and can be renewed.
+func (ws *workers) release(ctx context.Context, w *worker, keep bool) {
+	defer ws.busy.Add(-1)
+	if w.programs++; !keep || w.programs == api.MaxProgramsPerVM || w.Renew(ctx) != nil {
+		w.Close()
+		return
+	}
+	ws.mu.Lock()
+	ws.closing.Add(1)
+	ws.idle = append(ws.idle, w)
+	w.expiry = time.AfterFunc(linger, func() { ws.retire(func(other *worker) bool { return other == w }) })
+	crowded := len(ws.idle) > ws.most
+	ws.mu.Unlock()
+	if crowded {
+		ws.retireOldest()
+	}
+}
+
+func (ws *workers) retire(match func(*worker) bool) (found bool) {
+	w := ws.remove(match)
+	if w != nil {
+		defer ws.closing.Done()
+		w.Close()
+	}
+	return w != nil
+}
+
+func (ws *workers) retireOldest() (found bool) { return ws.retire(func(*worker) bool { return true }) }
+
+func (ws *workers) close() {
+	for ws.retireOldest() {
+	}
+	ws.closing.Wait()
+}
