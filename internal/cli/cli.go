@@ -72,10 +72,10 @@ neither set they go to the local daemon, which root starts on demand.`,
 	root.AddCommand(platform.Commands...)
 	cmd, err := root.ExecuteC()
 	a.status.clear()
-	return report(cmd, err)
+	return exitWith(cmd, err)
 }
 
-func report(cmd *cobra.Command, err error) int {
+func exitWith(cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0
 	}

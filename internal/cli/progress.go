@@ -21,6 +21,8 @@ type progress struct {
 	began        time.Time
 	logged       time.Time
 	done, passed atomic.Int64
+	reused       atomic.Int64 // which took no time
+	status       atomic.Value // what is being waited for, until the next verdict
 
 	bars *mpb.Progress // nil without a terminal
 	bar  *mpb.Bar
@@ -39,20 +41,33 @@ func newProgress(out *os.File, total int) *progress {
 func (p *progress) String() string {
 	done := p.done.Load()
 	text := fmt.Sprintf("%d/%d judged, %d passed", done, p.total, p.passed.Load())
-	if done == 0 {
+	if status, _ := p.status.Load().(string); status != "" {
+		return text + "; " + status
+	}
+	timed := done - p.reused.Load()
+	if timed <= 0 {
 		return text
 	}
-	left := time.Since(p.began) / time.Duration(done) * time.Duration(int64(p.total)-done)
+	left := time.Since(p.began) / time.Duration(timed) * time.Duration(int64(p.total)-done)
 	return fmt.Sprintf("%s, ETA %v", text, left.Round(time.Second))
 }
 
-func (p *progress) add(passed bool) {
-	p.done.Add(1)
-	if passed {
-		p.passed.Add(1)
+func (p *progress) waiting(status string) {
+	if old := p.status.Swap(printable(status)); p.bar == nil && old != printable(status) {
+		warn("%s", status)
+	}
+}
+
+func (p *progress) add(samples int, passed, reused bool) {
+	p.status.Store("")
+	if p.done.Add(int64(samples)); passed {
+		p.passed.Add(int64(samples))
+	}
+	if reused {
+		p.reused.Add(int64(samples))
 	}
 	if p.bar != nil {
-		p.bar.Increment()
+		p.bar.IncrBy(samples)
 	} else if time.Since(p.logged) >= progressEvery {
 		p.logged = time.Now()
 		fmt.Fprintln(p.out, "mayfly:", p)

@@ -1,165 +1,177 @@
 package eval
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/json"
-	"math"
-	"math/big"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
-	"golang.org/x/text/encoding/unicode"
-	"pgregory.net/rapid"
-
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/eval/problem"
+	"github.com/mayfly-vm/mayfly/internal/eval/records"
 )
 
-var problems = Problems{"t/0": {ID: "t/0", Prompt: "def f():\n", Test: "def check(c): pass", EntryPoint: "f"}, "7": {ID: "7"}}
-
-func write(dir, content string) string {
-	path := filepath.Join(dir, "file")
+func write(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "file")
 	_ = os.WriteFile(path, []byte(content), 0o600)
 	return path
 }
 
-func gzipped(text string) string {
-	var buf bytes.Buffer
-	w := gzip.NewWriter(&buf)
-	_, _ = w.Write([]byte(text))
-	_ = w.Close()
-	return buf.String()
+const problems = `{"task_id": 10, "text": "Ten.", "test_list": ["a"]}
+{"task_id": 11, "text": "Eleven.", "test_list": ["b"]}
+{"task_id": 12, "text": "Twelve.", "test_list": ["c"]}
+{"task_id": 600, "test_list": []}`
+
+func load(t *testing.T, content string, options Options) (*Samples, error) {
+	t.Helper()
+	set, err := problem.Read(write(t, problems))
+	if err != nil {
+		t.Fatal(err)
+	}
+	samples, err := Load(write(t, content), set, options, t.TempDir(), func(records.Row) error { return nil })
+	if err == nil {
+		t.Cleanup(samples.Close)
+	}
+	return samples, err
 }
 
-const line = `{"task_id": "t/0", "completion": "\treturn '€' \r\n"}`
+func openJournal(t *testing.T, path string) *Journal {
+	t.Helper()
+	j, err := OpenJournal(path, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return j
+}
 
-func TestSamplesAsPeopleSaveThem(t *testing.T) {
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(line + "\r\n" + line)
-	for name, content := range map[string]string{
-		"plain": line + "\n" + line + "\n", "no last newline": line + "\n" + line, "CRLF": line + "\r\n" + line + "\r\n",
-		"blank lines": "\n" + line + "\n \t\n" + line + "\n\n", "BOM": "\ufeff" + line + "\n" + line, "UTF-16": utf16,
-		"gzip": gzipped(line + "\n" + line), "two gzips joined": gzipped(line+"\n") + gzipped(line),
+// results gives the first program a verdict, and returns what is written.
+func results(t *testing.T, samples *Samples, verdict api.Verdict) string {
+	t.Helper()
+	run := &Run{Samples: samples, Journal: openJournal(t, write(t, "")), OnVerdict: func(api.Outcome, int, bool) {}}
+	defer run.Journal.Close(false)
+	var out strings.Builder
+	if err := errors.Join(run.record(0, key{}, verdict), run.WriteResults(&out, errors.New("stopped"), func(Result) {})); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestSamplesInEachLayout(t *testing.T) {
+	for content, want := range map[string]string{
+		`{"task_id": "Mbpp/11", "completion": "x"} {"task_id": 11.0, "solution": "x"} {"task_id": "12", "completion": "x"}`: "11 passed, 11 passed, 12 system_error, ",
+		`[["x", "x"], ["y"]]`:                            "11 passed, 11 passed, 12 system_error, ",
+		`[[], ["Twelve."]]`:                              "12 passed, ",
+		`{"name": "10", "completions": ["x", "y", "x"]}`: "10 passed, 10 system_error, 10 passed, ",
 	} {
-		samples, err := ReadSamples(write(t.TempDir(), content), problems)
-		if err != nil || len(samples) != 2 {
-			t.Errorf("%s: %d samples, %v", name, len(samples), err)
-			continue
+		samples, err := load(t, content, Options{})
+		if err != nil {
+			t.Fatalf("%s: %v", content, err)
 		}
-		want := api.Program{Code: "def f():\n\treturn '€' \r\n", Tests: "def check(c): pass\ncheck(f)"}
-		if got := samples[1].Problem.program(samples[1].Completion); got != want {
-			t.Errorf("%s: %+v", name, got)
+		got := ""
+		err = ReadResults(write(t, results(t, samples, api.Verdict{Outcome: api.OutcomePassed})), func(r Result) error {
+			got += fmt.Sprintf("%s %s, ", r.Task, r.Outcome)
+			return nil
+		})
+		if err != nil || got != want {
+			t.Errorf("%s: got %s, %v", content, got, err)
 		}
 	}
 }
 
-func TestBadFilesNameTheLineAndTheCause(t *testing.T) {
+func TestWhatIsAmbiguousIsAnError(t *testing.T) {
+	const good = `{"task_id": 11, "completion": ""}` + "\n"
 	for content, says := range map[string]string{
-		"":                        "no samples",
-		line + "\n{\"task_id\": ": "line 2: unexpected end",
-		line + line:               "line 1: invalid character",
-		"\n[" + line + "]":        "line 2: this is a JSON array",
-		"task_id,completion":      `line 1: found "task_id,completion"`,
-		`{"task_id":"t/0","completion":"` + "\xe9\"}":                                   "save the file as UTF-8",
-		`{"task_id":"t/0","solution":""}`:                                               `no "completion" field among ["task_id" "solution"]`,
-		`{"task_id":"t/0","completion":null}`:                                           `"completion" must be a string, not null`,
-		`{"task_id":"t/0","completion":"","completion":"b"}`:                            "appears twice",
-		`{"task_id":"T/0","completion":""}`:                                             `task "T/0" is not in the problem file`,
-		gzipped(strings.Repeat(line+"\n", 99))[:70]:                                     "unexpected EOF",
-		`{"task_id":7,"completion":"` + strings.Repeat("x", api.MaxProgramBytes) + `"}`: "the limit is",
+		"":                                    "no samples",
+		good + `{"task_id": 11, "text": ""}`:  `line 2: no "completion" or "solution" field among ["task_id" "text"]`,
+		`{"task_id": 11, "completion": null}`: `"completion" must be a string, not null`,
+		`{"task_id": 11, "solution": ["a"]}`:  `"solution" must be a string`,
+		`{"task_id": 11, "completions": ["a", null]}`:          "not null",
+		`{"task_id": 11, "completion": "", "completion": "b"}`: "appears twice",
+		`{"task_id": 11, "completion": "a", "solution": "b"}`:  "they differ",
+		`{"completion": ""}`:                 `no "task_id" field`,
+		`{"task_id": 13, "completion": ""}`:  `task "13" is not in the problem file`,
+		`{"task_id": 600, "completion": ""}`: "it has no tests",
+		`[["Twelve."]]`:                      `line 1 (item 1): by their position these are for task "11", but they have the prompt of "12"`,
+		`[["a"], ["b"], ["c"]]`:              "than the 2 problems",
+		`[["a"], ` + good + `]`:              "both objects and arrays",
+		`[[1]]`:                              "only strings",
+		`{"task_id": 11, "completion": "` + strings.Repeat("x", api.MaxProgramBytes+1) + `"}`: "the limit is",
 	} {
-		if _, err := ReadSamples(write(t.TempDir(), content), problems); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := load(t, content, Options{}); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%.60q: got %v, want %q", content, err, says)
-		}
-	}
-	const problem = `{"task_id":"a","prompt":"","test":"def check(c): pass","entry_point":"f"}` + "\n"
-	for content, says := range map[string]string{
-		"\n": "no problems", problem + problem: `line 2: task "a" is defined twice`, line: `no "prompt" field`,
-		strings.Replace(problem, "check", "test", 1): "does not define check",
-	} {
-		if _, err := ReadProblems(write(t.TempDir(), content)); err == nil || !strings.Contains(err.Error(), says) {
-			t.Errorf("%q: got %v, want %q", content, err, says)
 		}
 	}
 }
 
 func TestResultsKeepEveryFieldAsWritten(t *testing.T) {
-	samples, err := ReadSamples(write(t.TempDir(), `{"z":1.50, "p":NaN,"q":[-Infinity,"\"NaN"],"passed":true,"task_id":7,"n":{"big":12345678901234567890},"completion":"\u00e9"}`), problems)
-	var out strings.Builder
-	if err == nil {
-		err = WriteResults(&out, samples, []api.Verdict{{Outcome: api.OutcomeFailed, Detail: "a\n\"b\""}})
+	samples, err := load(t, `{"z":1.50, "p":NaN,"passed":true,"task_id":11,"output":"theirs","completion":"\u00e9"}`, Options{})
+	if err != nil {
+		t.Fatal(err)
 	}
-	const want = `{"z": 1.50, "p": NaN, "q": [-Infinity,"\"NaN"], "task_id": 7, "n": {"big":12345678901234567890}, "completion": "\u00e9", "result": "failed: a\n\"b\"", "passed": false}` + "\n"
-	if err != nil || out.String() != want {
-		t.Fatalf("got %s, %v", &out, err)
-	}
-}
-
-func FuzzWhatIsReadIsWrittenBack(f *testing.F) {
-	f.Add(line + "\n" + line)
-	f.Add(`{"task_id":7,"completion":"\ud800","":[{}]}`)
-	f.Add(gzipped(line))
-	dir := f.TempDir()
-	f.Fuzz(func(t *testing.T, content string) {
-		samples, err := ReadSamples(write(dir, content), problems)
-		if err != nil {
-			return
-		}
-		var out bytes.Buffer
-		_ = WriteResults(&out, samples, make([]api.Verdict, len(samples)))
-		for i, rows := 0, json.NewDecoder(bytes.NewReader(maskNonFinite(out.Bytes()))); i < len(samples); i++ {
-			var row map[string]json.RawMessage
-			var completion string
-			if rows.Decode(&row) != nil || json.Unmarshal(row["completion"], &completion) != nil || completion != samples[i].Completion {
-				t.Fatalf("sample %d came back as %s", i, row)
-			}
-		}
-	})
-}
-
-func TestPassAtKIsTheExactFormula(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		n := rapid.Int64Range(1, 1000).Draw(t, "n")
-		c, k := rapid.Int64Range(0, n).Draw(t, "c"), rapid.Int64Range(1, n).Draw(t, "k")
-		miss, _ := new(big.Rat).SetFrac(new(big.Int).Binomial(n-c, k), new(big.Int).Binomial(n, k)).Float64()
-		if got := passAtK(int(n), int(c), int(k)); math.Abs(got-(1-miss)) > 1e-12 {
-			t.Fatalf("got %v, want %v", got, 1-miss)
-		}
-	})
-}
-
-func TestSummarize(t *testing.T) {
-	var (
-		samples  []Sample
-		verdicts []api.Verdict
-	)
-	add := func(task string, outcome api.Outcome, count int) {
-		for range count {
-			samples, verdicts = append(samples, Sample{Problem: problems[task]}), append(verdicts, api.Verdict{Outcome: outcome})
-		}
-	}
-	add("t/0", api.OutcomePassed, 3)
-	add("7", api.OutcomeTimedOut, 5)
-	add("t/0", api.OutcomeFailed, 7)
-	add("7", api.OutcomeSystemError, 5)
-	score := Summarize(samples, verdicts, []int{1, 5, 10})
-	if len(score.PassAtK) != 2 || math.Abs(score.PassAtK[1]-0.3/2) > 1e-9 || math.Abs(score.PassAtK[5]-0.916667/2) > 1e-6 ||
-		!strings.Contains(score.OmittedK[10], `"7" has 5`) || score.SystemErrors != 5 || score.Tasks != 2 {
-		t.Fatalf("%+v", score)
+	const want = `{"z": 1.50, "p": NaN, "task_id": 11, "output": "theirs", "completion": "\u00e9", "result": "failed: a\n\"b\"", "passed": false, ` +
+		`"mayfly": {"task":"11","verdict":"failed","time_ms":2,"memory_bytes":3,"output":"ours"}}` + "\n"
+	if got := results(t, samples, api.Verdict{Outcome: api.OutcomeFailed, Detail: "a\n\"b\"", TimeMS: 2, MemoryBytes: 3, Output: "ours"}); got != want {
+		t.Fatalf("got %s", got)
 	}
 }
 
-func TestBatchesFitTheRoute(t *testing.T) {
-	for size, want := range map[int]int{10: api.MaxJudgeBatch, 3 << 20: 2} {
-		samples := make([]Sample, 1500)
-		completion := strings.Repeat("\x01", size)
-		for i := range samples {
-			samples[i] = Sample{Problem: problems["7"], Completion: completion}
+func TestAVerdictIsFiledUnderAllThatItDependsOn(t *testing.T) {
+	keys := map[key]bool{}
+	const fenced = "{\"task_id\": 11, \"completion\": \"```\\nx\\n```\"}"
+	add := func(content string, options Options) {
+		samples, err := load(t, content, options)
+		if err != nil || keys[samples.programs[0].key] {
+			t.Errorf("%s with %+v shares a key, %v", content, options, err)
 		}
-		batch := nextBatch(samples)
-		if body, _ := json.Marshal(api.JudgeRequest{Programs: batch}); len(batch) != want || len(body) > api.MaxJudgeBodyBytes {
-			t.Errorf("samples of %d bytes: %d in %d bytes", size, len(batch), len(body))
-		}
+		keys[samples.programs[0].key] = true
 	}
+	for _, options := range []Options{
+		{}, {Extract: true}, {Seed: 1}, {TimeLimitMS: 1}, {Setup: "a"}, {Preload: []string{"a"}}, {Rootfs: "a"}, {Shape: "a"}, {AllTests: true}, {Isolation: "process"},
+	} {
+		add(fenced, options)
+	}
+	add(strings.Replace(fenced, "x", "y", 1), Options{})
+	add(strings.Replace(fenced, "11", "12", 1), Options{})
+}
+
+func TestTheJournalOutlastsACrash(t *testing.T) {
+	path := write(t, "")
+	j := openJournal(t, path)
+	for i, outcome := range []api.Outcome{api.OutcomePassed, api.OutcomeSystemError, api.OutcomeFailed} {
+		_, _ = j.add(keyOf(i), api.Verdict{Outcome: outcome})
+	}
+	j.Close(true)
+	_ = os.Truncate(path, j.size-5)
+	j = openJournal(t, path)
+	_, _ = j.add(keyOf(3), api.Verdict{Outcome: api.OutcomeTimedOut})
+	j.Close(true)
+	j = openJournal(t, path)
+	defer j.Close(false)
+	if last, err := j.verdict(j.earlier[keyOf(3)]); len(j.earlier) != 2 || j.earlier[keyOf(0)].size == 0 || last.Outcome != api.OutcomeTimedOut {
+		t.Fatalf("%v, %+v, %v", j.earlier, last, err)
+	}
+}
+
+func TestOnlyAnIndexIsHeld(t *testing.T) {
+	const count = 5000
+	var content strings.Builder
+	for i := range count {
+		fmt.Fprintf(&content, `{"task_id": 11, "completion": "%1000d"}`+"\n", i)
+	}
+	held := func() uint64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // which empties pools
+		runtime.ReadMemStats(&stats)
+		return stats.HeapAlloc
+	}
+	before := held()
+	samples, err := load(t, content.String(), Options{})
+	if each := int64(held()-before) / count; err != nil || samples.Programs() != count || each > 128 {
+		t.Fatalf("%d bytes for each sample, %v", each, err)
+	}
+	runtime.KeepAlive(&content)
 }

@@ -11,127 +11,209 @@ import (
 	"github.com/mayfly-vm/mayfly/client"
 )
 
-// maxBatchBytes leaves room for JSON to spell every byte with six.
-const maxBatchBytes = api.MaxJudgeBodyBytes / 8
+const (
+	// These leave room for JSON to spell every byte with six, and for a workspace's files.
+	maxBatchBytes  = api.MaxJudgeBodyBytes / 8
+	maxBatchValues = api.MaxJSONValues / 2
+)
 
-// Options sets up a run. Zero values mean the server's defaults.
-type Options struct {
-	Rootfs      string
-	Jobs        int
-	TimeLimitMS int64
+// Run judges samples.
+type Run struct {
+	Client  *client.Client
+	Samples *Samples
+	Journal *Journal
+	Jobs    int
+	// FindRootfs returns what to call an image in a request.
+	FindRootfs func(context.Context, string) (string, error)
 	// OnStart is called once, before any verdict.
-	OnStart func(api.JudgeStart)
-	// OnVerdict is called for each sample, by one goroutine at a time.
-	OnVerdict func(api.Verdict)
+	OnStart func()
+	// OnVerdict is told of each program's, and how many samples share it, by one goroutine at a time.
+	OnVerdict func(outcome api.Outcome, samples int, reused bool)
+
+	// Environments has what the samples have been judged on so far.
+	Environments []Environment
+
+	refused   int // settings
+	receivers sync.WaitGroup
+	fail      context.CancelCauseFunc
+	mu        sync.Mutex
 }
 
-// Run judges every sample, and returns verdicts in the same order.
-//
-// If it fails after the judge has started, the verdicts are returned too, with a
-// system error for each sample that has none.
-func Run(ctx context.Context, c *client.Client, samples []Sample, options Options) (api.JudgeStart, []api.Verdict, error) {
-	r := &run{Options: options, verdicts: make([]api.Verdict, len(samples))}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
+// Environment is where some samples were judged.
+type Environment struct {
+	Language string `json:"language,omitempty"`
+	api.JudgeStart
+	Samples int `json:"samples"`
+}
+
+// Do gives every sample a verdict, unless it fails.
+func (r *Run) Do(ctx context.Context) error {
+	ctx, r.fail = context.WithCancelCause(ctx)
+	defer r.fail(nil)
+	r.OnStart = sync.OnceFunc(r.OnStart)
+	for _, s := range r.Samples.settings {
+		if err := r.judge(ctx, s); err != nil {
+			r.fail(err)
+			break
+		}
+	}
+	r.receivers.Wait()
+	for _, p := range r.Samples.programs {
+		if p.verdict.size == 0 {
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (r *Run) judge(ctx context.Context, s *setting) (err error) {
+	request := s.request
+	request.Jobs = r.Jobs
+	var start api.JudgeStart
+	if request.Rootfs, err = r.FindRootfs(ctx, request.Rootfs); err == nil {
+		start, err = r.Client.PrepareJudge(ctx, request)
+	}
+	if r.mayGoOn(s, err) {
+		return r.giveUp(s, err)
+	} else if err != nil {
+		return err
+	}
+	r.Environments = append(r.Environments, Environment{request.Language, start, s.samples})
+	r.OnStart()
+	where := keyOf(start.ImageDigest, start.Shape, start.Version, start.TimeLimitMS)
 	var (
-		start     api.JudgeStart
-		receivers sync.WaitGroup
+		batch        []int32
+		size, values int
 	)
-	for first := 0; first < len(samples) && ctx.Err() == nil; {
-		programs := nextBatch(samples[first:])
-		stream, err := c.Judge(ctx, api.JudgeRequest{
-			Programs: programs, Rootfs: options.Rootfs, Jobs: options.Jobs, TimeLimitMS: options.TimeLimitMS, DisableOSCalls: true,
-		})
-		if err != nil && first == 0 {
-			return start, nil, err
-		}
-		if err != nil {
-			cancel(err)
-			break
-		}
-		if first == 0 {
-			start = stream.JudgeStart
-			r.OnStart(start)
-		}
-		// The next batch goes in as this one tails off, so that a slow sample does
-		// not leave the other cores idle.
-		tailing, offset := make(chan struct{}), first
-		receivers.Go(func() {
-			if err := r.receive(stream, offset, len(programs), tailing); err != nil {
-				cancel(err)
+	for _, n := range s.programs {
+		p := r.Samples.programs[n]
+		if at, ok := r.Journal.earlier[keyOf(where, p.key)]; ok {
+			if err := r.reuse(n, at); err != nil {
+				return err
 			}
-		})
-		select {
-		case <-tailing:
-		case <-ctx.Done():
+			continue
 		}
-		first += len(programs)
-	}
-	receivers.Wait()
-	return start, r.verdicts, r.finish(context.Cause(ctx))
-}
-
-func nextBatch(samples []Sample) (programs []api.Program) {
-	size := 0
-	for _, sample := range samples[:min(len(samples), api.MaxJudgeBatch)] {
-		program := sample.Problem.program(sample.Completion)
-		if size += programSize(program); size > maxBatchBytes && len(programs) > 0 {
-			break
-		}
-		programs = append(programs, program)
-	}
-	return programs
-}
-
-type run struct {
-	Options
-	mu       sync.Mutex
-	verdicts []api.Verdict
-}
-
-// receive collects the verdicts of count samples from first on, and closes
-// tailing once too few are left to keep the judge busy.
-func (r *run) receive(stream *client.Verdicts, first, count int, tailing chan<- struct{}) error {
-	defer stream.Close()
-	tail := sync.OnceFunc(func() { close(tailing) })
-	for left := count; left > 0; {
-		verdict, err := stream.Next()
-		if errors.Is(err, io.EOF) {
-			return fmt.Errorf("the judge left %d samples without a verdict", left)
-		}
+		one, err := r.Samples.sample(p)
 		if err != nil {
 			return err
 		}
-		if verdict.Index < 0 || verdict.Index >= count || !r.record(first+verdict.Index, verdict) {
-			return fmt.Errorf("the judge gave an unexpected verdict, for program %d", verdict.Index)
+		size, values = size+one.program.Bytes(), values+valuesIn(one.program)
+		if len(batch) == api.MaxJudgeBatch || (len(batch) > 0 && (size > maxBatchBytes || values > maxBatchValues)) {
+			if err := r.submit(ctx, request, start, where, batch); err != nil {
+				return err
+			}
+			request.Programs, batch, size, values = nil, nil, one.program.Bytes(), valuesIn(one.program)
 		}
-		if left--; left < stream.Jobs {
+		request.Programs, batch = append(request.Programs, one.program), append(batch, n)
+	}
+	if len(batch) == 0 {
+		return nil
+	}
+	return r.submit(ctx, request, start, where, batch)
+}
+
+// mayGoOn reports whether a refusal could be for a task's own image, shape or setup, which need not stop the others.
+// If the first few are all refused, the fault is likely to be one that they share.
+func (r *Run) mayGoOn(s *setting, err error) bool {
+	const few = 5
+	request, options, reason := s.request, r.Samples.options, api.ReasonOf(err)
+	own := request.Rootfs != options.Rootfs || request.Shape != options.Shape || (request.Workspace != nil && request.Workspace.Setup != "")
+	if !own || reason == "" || reason == api.ReasonUnauthorized {
+		return false
+	}
+	r.refused++
+	return len(r.Environments) > 0 || r.refused < min(few, len(r.Samples.settings))
+}
+
+// valuesIn is at least how many JSON values a program has.
+func valuesIn(p api.Program) int {
+	n := 32 + 7*len(p.Cases.All())
+	if p.Command != nil {
+		n += len(p.Command.Files)
+	}
+	return n
+}
+
+// submit returns as a batch tails off, so that a slow sample does not leave the other cores idle.
+func (r *Run) submit(ctx context.Context, request api.JudgeRequest, start api.JudgeStart, where key, batch []int32) error {
+	stream, err := r.Client.Judge(ctx, request)
+	if err != nil {
+		return err
+	}
+	if stream.ImageDigest != start.ImageDigest || stream.Version != start.Version {
+		return errors.Join(errors.New("the image or the server changed during the run"), stream.Close())
+	}
+	tailing := make(chan struct{})
+	r.receivers.Go(func() {
+		defer stream.Close()
+		if err := r.receive(stream, where, batch, sync.OnceFunc(func() { close(tailing) })); err != nil {
+			r.fail(err)
+		}
+	})
+	select {
+	case <-tailing:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// receive collects a batch's verdicts, and calls tail once too few are left to keep the judge busy.
+func (r *Run) receive(stream *client.Verdicts, where key, batch []int32, tail func()) error {
+	seen := make([]bool, len(batch))
+	for left := len(batch); left > 0; left-- {
+		if left < stream.Jobs {
 			tail()
+		}
+		verdict, err := stream.Next()
+		if errors.Is(err, io.EOF) {
+			return fmt.Errorf("the judge left %d samples without a verdict", left)
+		} else if err != nil {
+			return err
+		}
+		i := verdict.Index
+		if i < 0 || i >= len(batch) || seen[i] {
+			return fmt.Errorf("the judge gave an unexpected verdict, for program %d", i)
+		}
+		seen[i] = true
+		if err := r.record(batch[i], where, verdict); err != nil {
+			return err
 		}
 	}
 	tail()
 	return nil
 }
 
-func (r *run) record(i int, verdict api.Verdict) (fresh bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.verdicts[i].Outcome != "" {
-		return false
-	}
-	verdict.Index = i
-	r.verdicts[i] = verdict
-	r.OnVerdict(verdict)
-	return true
-}
-
-// finish marks the samples that cause left unjudged, and returns it if there are any.
-func (r *run) finish(cause error) (err error) {
-	for i := range r.verdicts {
-		if r.verdicts[i].Outcome == "" {
-			err = cause
-			r.verdicts[i] = api.Verdict{Index: i, Outcome: api.OutcomeSystemError, Detail: fmt.Sprint("not run: ", cause)}
+func (r *Run) giveUp(s *setting, cause error) error {
+	r.OnStart()
+	for _, n := range s.programs {
+		if err := r.record(n, key{}, api.Verdict{Outcome: api.OutcomeSystemError, Detail: cause.Error()}); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+func (r *Run) record(n int32, where key, verdict api.Verdict) error {
+	at, err := r.Journal.add(keyOf(where, r.Samples.programs[n].key), verdict)
+	if err == nil {
+		r.note(n, at, verdict.Outcome, false)
+	}
 	return err
+}
+
+func (r *Run) reuse(n int32, at span) error {
+	verdict, err := r.Journal.verdict(at)
+	if err == nil {
+		r.note(n, at, verdict.Outcome, true)
+	}
+	return err
+}
+
+func (r *Run) note(n int32, at span, outcome api.Outcome, reused bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := &r.Samples.programs[n]
+	p.verdict = at
+	r.OnVerdict(outcome, int(p.copies), reused)
 }
