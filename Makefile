@@ -12,6 +12,7 @@ FIRST_RELEASE := fa60c1323698afe518599b2b2a62a43e8723c84c
 
 TOOLS := $(CURDIR)/.tools
 GO_BUILD := go build -trimpath -buildvcs=false
+PIP := $(TOOLS)/python/bin/pip install --quiet --disable-pip-version-check
 STAMP := -X github.com/mayfly-vm/mayfly/internal/version.Version=$(VERSION)
 
 # Jailing a VM needs root. Nothing else here runs as root.
@@ -52,12 +53,13 @@ e2e test-images: test-packages test/sdk/node_modules test-assets
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck ./test/standin
 	cp bin/mayfly-guest $(TOOLS)/race/
 	go test -race -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
-		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
+		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
 
 # The large built-in images, and the builds that take minutes.
 test-images: TAGS := images
 test-images: RUN ?= ^TestImages
+test-images: $(TOOLS)/reference.tar
 
 # Tests have no route to Debian's mirrors, so images are built first. The first release has its own base.
 test-assets: host-packages build $(TOOLS)/first-release
@@ -84,11 +86,11 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modu
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy internal/*/*.py internal/*/*/*.py examples/try/durations.py
 	cd test/sdk && node_modules/.bin/eslint .
 
-bench: setup
+bench: setup $(TOOLS)/reference.tar
 	scripts/install-packages runc=runc
 	$(AS_ROOT) bin/mayfly image build builder >/dev/null
 	$(GO_BUILD) -o $(TOOLS)/ ./test/bench
-	$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(CURDIR)/bin" $(TOOLS)/bench $(BENCH_FLAGS)
+	$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(CURDIR)/bin" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" $(TOOLS)/bench $(BENCH_FLAGS)
 
 # The eBPF object is committed, so only a change to filter.c needs this.
 generate:
@@ -117,7 +119,14 @@ $(TOOLS)/first-release:
 
 $(TOOLS)/python:
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3-venv
-	python3 -m venv $@ && $@/bin/pip install --quiet --disable-pip-version-check $(PYTHON_LINTERS) || { rm -rf $@; exit 1; }
+	python3 -m venv $@ && $(PIP) $(PYTHON_LINTERS) || { rm -rf $@; exit 1; }
+
+# For a guest's Python, not this machine's.
+$(TOOLS)/reference.tar: test/reference.txt | $(TOOLS)/python
+	rm -rf $@.d
+	$(PIP) --no-deps --no-compile --target $@.d -r $<
+	$(PIP) --no-deps --no-compile --target $@.d --python-version 3.13 --only-binary :all: --platform manylinux_2_28_x86_64 numpy==2.3.4 psutil==7.1.3
+	tar -C $@.d -cf $@ . && rm -r $@.d
 
 test/sdk/node_modules: test/sdk/package-lock.json | test-packages
 	cd test/sdk && npm ci --ignore-scripts --no-audit --no-fund

@@ -19,11 +19,12 @@ import (
 )
 
 var (
-	rounds   = flag.Int("rounds", 20, "times to measure each create, pause and resume, and their baselines")
-	boots    = flag.Int("boots", 5, "times to measure a cold boot")
-	forks    = flag.Int("forks", 5, "times to measure each fork")
-	only     = flag.String("only", "", "run only the steps whose names contain this")
-	skipEval = flag.Bool("skip-eval", false, "leave out the scoring of HumanEval")
+	rounds      = flag.Int("rounds", 20, "times to measure each create, pause and resume, and their baselines")
+	boots       = flag.Int("boots", 5, "times to measure a cold boot")
+	forks       = flag.Int("forks", 5, "times to measure each fork")
+	only        = flag.String("only", "", "run only the steps whose names contain this")
+	skipEval    = flag.Bool("skip-eval", false, "leave out the scoring of HumanEval")
+	allDistinct = flag.Bool("all-distinct", false, "in the measure of memory, make every sample another program")
 )
 
 func main() {
@@ -68,7 +69,8 @@ func (s series) over(other series) float64 {
 type results struct {
 	vmm                                        string
 	pooled, pooledResult, runc, unpooled, cold series
-	eval                                       *evalResult
+	eval                                       evalResult
+	judge                                      judgeResult
 	evalSkipped                                error
 	small, large                               cycleResult
 	fork                                       []forkResult
@@ -96,7 +98,9 @@ func run(ctx context.Context) (err error) {
 		{"create from the pool, and runc", r.measurePooled},
 		{"create with an empty pool", r.measureUnpooled},
 		{"create from a template", r.measureTemplate},
-		{"eval", r.measureEval},
+		{"eval, and human-eval in a guest", r.measureEval},
+		{"the judge, with eight clients", r.measureJudge},
+		{"memory, for few samples and for many", r.measureMemory},
 		{"cold boot", r.measureColdBoot},
 		{"pause and resume, and a plain save and load", r.measureCycles},
 		{"fork", r.measureForks},

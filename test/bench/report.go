@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"text/tabwriter"
 
 	"github.com/prometheus/procfs"
@@ -67,6 +68,13 @@ func (r *results) print() error {
 			row(names[i]+", with "+v.name, v.took)
 		}
 	}
+	row(fmt.Sprintf("eval of %d samples, with a VM each (slowdown %.1f)", r.eval.samples, r.eval.slowdown), r.eval.vm)
+	row("the same, with a process each", r.eval.process)
+	row("the same, by human-eval in one guest", r.eval.reference)
+	row(fmt.Sprintf("a batch of %d, among %d clients (verdicts a second, by minute: %.1f)", judgeBatch, judgeClients, r.judge.rates), r.judge.batches)
+	for _, m := range r.judge.memory {
+		row(fmt.Sprintf("eval of %d samples, %d distinct (client %.1f MiB, server %.1f MiB)", m.Samples, m.Programs, m.client, m.server), series{seconds(m.Seconds)})
+	}
 	row(fmt.Sprint("tar through exec, of ", syncedFiles, " files"), r.sync.tar)
 	row("the first sync of those", r.sync.first)
 	row("a sync of one changed file among them", r.sync.oneFile)
@@ -80,14 +88,20 @@ func (r *results) print() error {
 	}
 	target("pool create / runc", r.pooled.over(r.runc), "≤ 0.5", r.pooled.over(r.runc) <= 0.5)
 	target("cold boot / empty-pool create", r.cold.over(r.unpooled), "≥ 8", r.cold.over(r.unpooled) >= 8)
-	if e := r.eval; e != nil {
-		target(fmt.Sprintf("eval samples a second (%d, slowdown %.1f)", e.Passed, e.Slowdown), e.SamplesPerSecond, "≥ 3", e.SamplesPerSecond >= 3)
-	}
 	atLeast := func(name string, figure, least float64) {
 		target(name, figure, fmt.Sprint("≥ ", least), figure >= least)
 	}
 	atMost := func(name string, figure, most float64) {
 		target(name, figure, fmt.Sprint("≤ ", most), figure <= most)
+	}
+	atLeast("eval: samples a second, with a VM each", float64(r.eval.samples)/r.eval.vm.quantile(0.5).Seconds(), 3)
+	atMost("eval: a process each / human-eval", r.eval.process.over(r.eval.reference), 1)
+	atMost("eval: a VM each / human-eval", r.eval.vm.over(r.eval.reference), 4)
+	if rates := r.judge.rates; rates != nil {
+		atLeast("the judge's slowest minute / its fastest", slices.Min(rates)/slices.Max(rates), 0.8)
+	}
+	if m := r.judge.memory; m != nil {
+		atMost("bytes of memory for each further sample", max(1, (m[1].client+m[1].server-m[0].client-m[0].server)*(1<<20)/(manySamples-fewSamples)), 512)
 	}
 	atMost("create from the pool: a template / base", r.template.built.pooled.over(r.template.base.pooled), 1.1)
 	atMost("the same, to the first result", r.template.built.pooledResult.over(r.template.base.pooledResult), 1.1)
@@ -119,7 +133,7 @@ func (r *results) print() error {
 	atLeast("first sync / sync of one file", r.sync.first.over(r.sync.oneFile), 20)
 	atLeast("tar through exec / sync of one file", r.sync.tar.over(r.sync.oneFile), 20)
 	err := out.Flush()
-	if r.eval == nil {
+	if r.evalSkipped != nil {
 		fmt.Println("SKIPPED eval:", r.evalSkipped)
 	}
 	return err

@@ -4,6 +4,7 @@ package testbed
 
 import (
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -44,4 +45,18 @@ func CanonicalSamples(problemsPath string) (lines []string, err error) {
 		lines = append(lines, string(line))
 	}
 	return lines, nil
+}
+
+// ReferenceDir is where InstallReference puts the packages.
+const ReferenceDir = "/opt/reference"
+
+// InstallReference gives a sandbox the harnesses of test/reference.txt.
+func InstallReference(ctx context.Context, s *Server, id string) error {
+	archive, err := os.Open(os.Getenv("MAYFLY_TEST_REFERENCE"))
+	if err != nil {
+		return fmt.Errorf("MAYFLY_TEST_REFERENCE, which the Makefile sets: %w", err)
+	}
+	defer archive.Close()
+	_, err = s.Client.UploadArchive(ctx, id, ReferenceDir, archive, "")
+	return err
 }
