@@ -57,7 +57,7 @@ func (s *scoreboard) checkReportPath(others ...string) (err error) {
 // checkIsPage refuses a file that exists, and is not HTML.
 func checkIsPage(name string) error {
 	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil //nolint:nilerr // there is nothing to lose
+		return nil // there is nothing to lose
 	}
 	file, err := os.Open(name)
 	if err != nil {

@@ -196,7 +196,11 @@ func TestEvalMBPPsOwnSolutions(t *testing.T) {
 			}
 		}
 		_, rows := score(t, path, samples, "--isolation", "process")
-		for _, row := range rows {
+		for i, row := range rows {
+			if row.TaskID == 123.0 && row.Result == "timed out" { // it tries 50 million divisors, which takes about the limit
+				_, again := score(t, path, samples[i:i+1], "--timeout", "30s")
+				row = again[0]
+			}
 			equal(t, fmt.Sprint(filepath.Base(path), " ", row.TaskID), row.Result, "passed")
 		}
 	}

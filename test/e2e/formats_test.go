@@ -84,7 +84,8 @@ func TestEvalTasksWithASetup(t *testing.T) {
 		samples := writeSamples(t, `{"task_id": 1, "completion": "import fetched, os"}`)
 		return newCLI(t, append([]string{"eval", samples, "--problems", problems}, flags...)...).local(s).run()
 	}
-	eval(problems, "--setup", setup, "--setup-egress", "b.test", "--preload", "fetched").failed(t, 1, "cannot preload fetched")
+	contains(t, "with the setup's host denied", eval(problems, "--setup", setup, "--setup-egress", "b.test", "--preload", "fetched").ok(t), "0 passed, 1 failed")
+	eval(problems, "--preload", "fetched").failed(t, 1, "cannot preload fetched")
 	eval(problems, "--setup", "echo it went wrong; exit 3").failed(t, 1, "the setup failed", "it went wrong")
 	eval(problems, "--rootfs", busybox).failed(t, 1, "python3: command not found")
 
