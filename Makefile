@@ -46,10 +46,10 @@ unit: test-packages
 	RAPID_SEED=1 RAPID_NOFAILFILE=true go test -race -count=1 $$(go list ./... | grep -v /test/e2e)
 
 # `make e2e RUN=TestName` runs some of them. The server too has the race detector, and
-# the points at which a test can have it kill itself.
+# the points at which a test can have it kill itself. Without -trimpath, it shares the unit tests' compiling.
 e2e test-images: test-packages test/sdk/node_modules test-assets
 	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
-	$(GO_BUILD) -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
+	go build -buildvcs=false -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck ./test/standin
 	cp bin/mayfly-guest $(TOOLS)/race/
 	go test -race -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
@@ -80,8 +80,9 @@ $(TOOLS)/outer.tar: test/kvm/image.sh
 	mkdir -p $(TOOLS)
 	$(AS_ROOT) test/kvm/image.sh $@
 
+# With the build's flags, the two share their compiling.
 lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modules
-	$(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/golangci-lint run
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/golangci-lint run
 	$(TOOLS)/python/bin/ruff check --no-cache .
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy internal/*/*.py internal/*/*/*.py examples/try/durations.py
 	cd test/sdk && node_modules/.bin/eslint .
