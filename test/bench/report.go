@@ -101,7 +101,8 @@ func (r *results) print() error {
 		atLeast("the judge's slowest minute / its fastest", slices.Min(rates)/slices.Max(rates), 0.8)
 	}
 	if m := r.judge.memory; m != nil {
-		atMost("bytes of memory for each further sample", max(1, (m[1].client+m[1].server-m[0].client-m[0].server)*(1<<20)/(manySamples-fewSamples)), 512)
+		atMost("bytes of the client's memory for each further sample", (m[1].client-m[0].client)*(1<<20)/(manySamples-fewSamples), 512)
+		atMost("the server's memory for many samples / for few", m[1].server/m[0].server, 1.25)
 	}
 	atMost("create from the pool: a template / base", r.template.built.pooled.over(r.template.base.pooled), 1.1)
 	atMost("the same, to the first result", r.template.built.pooledResult.over(r.template.base.pooledResult), 1.1)
