@@ -179,7 +179,20 @@ func (e *evaluation) load(ctx context.Context, samplesPath string) error {
 		Format: eval.ManifestFormat, Mayfly: version.Version, Options: e.options,
 		Samples: describeInput(samplesPath, e.samples.SHA256, e.samples.Len()), Problems: describeInput(problemsPath, problems.SHA256, len(problems.All)),
 	}
-	if e.manifest.Problems.Formats = problems.Formats(); e.samples.Fenced > 0 && !e.options.Extract {
+	e.manifest.Problems.Formats = problems.Formats()
+	e.warnOfInputs(problems)
+	return nil
+}
+
+// warnOfInputs says what is allowed, but probably not meant.
+func (e *evaluation) warnOfInputs(problems *problem.Set) {
+	if i := slices.IndexFunc(problems.All, func(p *problem.Problem) bool { return p.Doubt != "" }); i >= 0 {
+		warn("task %.80q %s", problems.All[i].ID, problems.All[i].Doubt)
+	}
+	if n := e.samples.Unindented; n > 0 {
+		warn("in %d of %s the completion's first line is not indented, though it continues a function; if its spaces were stripped when it was saved, restore them", n, counted(e.samples.Len(), "sample"))
+	}
+	if e.samples.Fenced > 0 && !e.options.Extract {
 		warn("Markdown fences in %d of %s will be scored as they are, as the reference harness would; --extract takes the code out", e.samples.Fenced, counted(e.samples.Len(), "sample"))
 	}
 	if old, _ := eval.ReadManifest(e.out); old != nil && !bytes.Equal(records.Encode(old.Options), records.Encode(e.options)) {
@@ -188,7 +201,6 @@ func (e *evaluation) load(ctx context.Context, samplesPath string) error {
 	if n := e.samples.Overreached; n > 0 {
 		warn("in %s, files that the task's solution_file and editable do not name are left out", counted(n, "sample"))
 	}
-	return nil
 }
 
 func checkWritable(name string, inputs ...string) error {

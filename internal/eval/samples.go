@@ -32,6 +32,8 @@ type Samples struct {
 	SHA256 string
 	// Fenced counts those that are in Markdown, and Overreached those that had files which were not theirs to write.
 	Fenced, Overreached int
+	// Unindented counts the completions that begin outside the function that they should go on with.
+	Unindented int
 
 	problems *problem.Set
 	options  Options
@@ -183,6 +185,9 @@ func (l *loader) add(row records.Row) error {
 	}
 	if one.answer.Fenced {
 		l.Fenced++
+	}
+	if one.answer.Unindented {
+		l.Unindented++
 	}
 	if one.answer.Overreached {
 		l.Overreached++

@@ -24,6 +24,8 @@ type Answer struct {
 	Whole bool
 	// Fenced says that it was written as Markdown.
 	Fenced bool
+	// Unindented says that it should go on with a Python function's body, and begins at the margin.
+	Unindented bool
 	// Overreached says that some of its files were dropped, as not its to write.
 	Overreached bool
 	// Language is what it is to be judged as.
@@ -73,8 +75,12 @@ func (p *Problem) Answer(r *records.Reader, extract bool) Answer {
 		a.Whole = a.Whole || p.definedAt(a.Text) >= 0
 		a.lacksPreamble = a.Whole
 	}
+	a.Unindented = p.wantsBody && !a.Whole && (extract || !a.Fenced) && atMargin.MatchString(a.Text) && p.definedAt(a.Text) < 0
 	return a
 }
+
+// atMargin matches Python whose first statement is not indented.
+var atMargin = regexp.MustCompile(`\A(?:[ \t\r]*(?:#.*)?\n)*[^\s#]`)
 
 // Program joins an answer to the problem.
 func (p *Problem) Program(a Answer) api.Program { return p.program(a) }

@@ -32,6 +32,7 @@ func readEvalPlus(r *records.Reader, p *Problem) {
 	prompt := r.Text("prompt")
 	p.prompt, p.function, p.prefers = strings.TrimSpace(prompt), r.Text("entry_point"), Solution
 	p.DefaultLimitMS, p.Setting.DisableOSCalls = evalPlusCallMS, true
+	p.wantsBody = p.definedAt(prompt) >= 0
 	var tolerance float64
 	r.Get("atol", "a number", &tolerance)
 	task := 0

@@ -19,6 +19,7 @@ var pythonFunction = regexp.MustCompile(`(?m)^def (\w+)`)
 func readHumanEval(r *records.Reader, p *Problem) {
 	prompt, test := r.Text("prompt"), r.Text("test")
 	p.prompt, p.function, p.prefers, p.Setting.DisableOSCalls = strings.TrimSpace(prompt), r.Text("entry_point"), Completion, true
+	p.wantsBody = p.definedAt(prompt) >= 0
 	// Each would fail every sample, and look like the model's fault.
 	switch l, _ := language.Find(r.Label("language")); {
 	case l != language.Python && !strings.Contains(test, "def check"):

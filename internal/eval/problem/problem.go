@@ -50,12 +50,16 @@ type Problem struct {
 	DefaultShape string
 	// Unusable, if set, is why no answer to it can be judged. Data sets have a few such.
 	Unusable error
+	// Doubt, if set, follows the task's name in a warning.
+	Doubt string
 
 	aliases []string
 	// prompt is text that a whole generation for it would hold.
 	prompt string
 	// function is the name that an answer defines, if that is known.
 	function string
+	// wantsBody says that the prompt ends inside a Python function.
+	wantsBody bool
 	// inSplit says that it is among those that bigcode's harness generates for.
 	inSplit bool
 	// prefers names the field to read, for a sample that has both completion and solution.
@@ -195,7 +199,8 @@ func readLimit(r *records.Reader) int64 {
 	return limit.Milliseconds()
 }
 
-// readMachine reads what a task of our own formats may ask for.
-func readMachine(r *records.Reader, p *Problem) {
+// readMachine reads what a task of our own formats may ask for. optional has its format's other such fields.
+func readMachine(r *records.Reader, p *Problem, optional ...string) {
+	p.Doubt = misspelling(r.Row, append(optional, "language", "rootfs", "image", "shape", "time_limit_ms", "time_limit", "timeout")...)
 	p.Setting.Rootfs, p.Setting.Shape, p.TimeLimitMS = r.Optional("rootfs", "image"), r.Optional("shape"), readLimit(r)
 }

@@ -157,3 +157,33 @@ func TestPublicSetsAreCheckedAndCached(t *testing.T) {
 		t.Fatalf("a damaged copy: %v, after %d requests", err, requests)
 	}
 }
+
+func TestFieldsThatAreNearlyOursAreDoubted(t *testing.T) {
+	for field, want := range map[string]string{
+		"expects": "expect", "setpu": "setup", "timeout_s": "timeout", "Image": "image", "work_dir": "workdir", "time-limit": "time_limit",
+		"expect": "", "title": "", "source": "", "file": "", "difficulty": "", "": "",
+	} {
+		p, err := parse(fmt.Sprintf(`{%q: "x", %s`, field, task[1:]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if (p.Doubt == "") != (want == "") || (want != "" && !strings.HasSuffix(p.Doubt, fmt.Sprintf("%q?", want))) {
+			t.Errorf("for %q the doubt is %q, and should suggest %q", field, p.Doubt, want)
+		}
+	}
+}
+
+func TestCompletionsThatLostTheirIndentAreNoticed(t *testing.T) {
+	p, err := parse(humanEval)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]bool{
+		"return 1": true, "\r\n  # so\nx = 1\n    return x": true, "```\nreturn 1\n```": true,
+		"    return 1\nprint(f())": false, "# so\n\treturn 1": false, "import os\ndef f(): 1": false, "": false, "```\n    return 1\n```": false,
+	} {
+		if got := p.Answer(&records.Reader{Row: records.Row{}.With(Completion, text)}, true).Unindented; got != want {
+			t.Errorf("%q is unindented: %v, want %v", text, got, want)
+		}
+	}
+}

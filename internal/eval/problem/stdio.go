@@ -44,7 +44,7 @@ type columns struct {
 }
 
 func readStdio(r *records.Reader, p *Problem) {
-	readMachine(r, p)
+	readMachine(r, p, "tolerance")
 	p.Setting.Language, p.anyLanguage = r.Optional("language"), true
 	var tolerance float64
 	if r.Get("tolerance", "a number", &tolerance); tolerance < 0 {

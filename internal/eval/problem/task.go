@@ -32,7 +32,7 @@ func readTask(r *records.Reader, p *Problem) {
 	r.Get("files", filesKind, &files)
 	r.Get("editable", "an array of paths", &editable)
 	run, expect, prompt, solutionFile := r.Text("test_command"), r.Optional("expect"), r.Optional("prefix"), r.Optional("solution_file")
-	readMachine(r, p)
+	readMachine(r, p, "files", "editable", "expect", "prefix", "solution_file", "workdir", "setup")
 	p.Setting.Workspace = &api.Workspace{Dir: cmp.Or(r.Optional("workdir"), api.DefaultWorkspaceDir), Setup: r.Optional("setup")}
 	p.DefaultLimitMS, p.needsFiles, p.Setting.Language = taskLimitMS, solutionFile == "", r.Optional("language")
 	if solutionFile == "" && len(editable) == 0 {
