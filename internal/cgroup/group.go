@@ -21,7 +21,8 @@ import (
 
 const (
 	cpuPeriodMicros = 100_000
-	removeWait      = 30 * time.Second
+	// A group is busy until its last process has finished exiting.
+	emptyWait, emptyPoll = 30 * time.Second, 2 * time.Millisecond
 )
 
 // Group names a cgroup, which need not exist. On v2 its directories are the same.
@@ -207,7 +208,7 @@ func (g Group) Children() (names []string) {
 
 // Remove kills whatever is in g, which must have no children, and deletes it.
 func (g Group) Remove() error {
-	deadline := time.Now().Add(removeWait)
+	deadline := time.Now().Add(emptyWait)
 	for _, dir := range g.Dirs() {
 		for {
 			err := unix.Rmdir(dir)
@@ -220,7 +221,7 @@ func (g Group) Remove() error {
 			for _, pid := range g.Processes() {
 				_ = unix.Kill(pid, unix.SIGKILL)
 			}
-			time.Sleep(2 * time.Millisecond)
+			time.Sleep(emptyPoll)
 		}
 	}
 	return nil

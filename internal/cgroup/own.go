@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 var controllers = []string{"cpu", "memory", "pids"}
@@ -79,18 +81,27 @@ func (g Group) delegate() error {
 	if enable() == nil {
 		return nil
 	}
+	return g.vacate(enable)
+}
+
+// vacate moves g's processes to its leaf until enable no longer finds g busy. One may fork
+// while the others are being moved, and one that is exiting cannot be moved, only waited for.
+func (g Group) vacate(enable func() error) error {
 	leaf := g.Child(leafName)
 	if err := leaf.Create(); err != nil {
 		return err
 	}
-	for range 10 { // a process may fork while the others are being moved
+	for deadline := time.Now().Add(emptyWait); ; time.Sleep(emptyPoll) {
 		text, _ := os.ReadFile(filepath.Join(g.PIDs, "cgroup.procs"))
 		for pid := range strings.FieldsSeq(string(text)) {
 			_ = write(leaf.PIDs, "cgroup.procs", pid)
 		}
-		if err = enable(); err == nil {
+		err := enable()
+		if err == nil {
 			return nil
 		}
+		if !errors.Is(err, unix.EBUSY) || time.Now().After(deadline) {
+			return fmt.Errorf("enable cgroup controllers: %w", err)
+		}
 	}
-	return fmt.Errorf("enable cgroup controllers: %w", err)
 }

@@ -3,9 +3,12 @@
 package cgroup
 
 import (
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 func TestLocate(t *testing.T) {
@@ -32,5 +35,22 @@ func TestLocate(t *testing.T) {
 	}
 	if got, err := locate(members, hybrid[1:]); err == nil {
 		t.Errorf("with no cpu controller: %+v", got)
+	}
+}
+
+func TestVacateOutwaitsAnExitingProcess(t *testing.T) {
+	g, gone := unified(t.TempDir()), time.Now().Add(200*time.Millisecond)
+	err := g.vacate(func() error {
+		if time.Now().Before(gone) {
+			return unix.EBUSY
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	calls := 0
+	if err := g.vacate(func() error { calls++; return unix.EINVAL }); !errors.Is(err, unix.EINVAL) || calls != 1 {
+		t.Fatalf("a refusal gave %v after %d calls", err, calls)
 	}
 }
