@@ -19,7 +19,11 @@ var _ = register(&Language{
 	Version: []string{"go", "version"},
 	Env:     map[string]string{"GOCACHE": "/tmp/.cache/go-build", "CGO_ENABLED": "0", "GOTOOLCHAIN": "local"},
 	// Go ships its standard library as source. Files from the future are never touched or trimmed.
+	// devbox has it compiled already.
 	Warm: `go telemetry off || true
+mkdir -p .cache
+[ ! -d /var/cache/go-build ] || cp -rs /var/cache/go-build .cache/
+rm -f .cache/go-build/trim.txt
 {
 	echo 'package warm_test'
 	for p in bufio container/heap container/list crypto/md5 encoding/hex fmt maps math/big regexp slices sort; do echo "import _ \"$p\""; done

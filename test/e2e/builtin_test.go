@@ -60,6 +60,7 @@ func TestImagesDevbox(t *testing.T) {
 	} {
 		equal(t, language, b.login("cd $(mktemp -d); "+script), "42")
 	}
+	equal(t, "Go packages that are not compiled yet", b.login(`go list -deps -f '{{if .Stale}}{{.ImportPath}}{{end}}' testing net/http`), "")
 	python := func(name string) string {
 		return "ls -d /usr/local/lib/python3*/dist-packages/" + name + "-*.dist-info | sed s/.*" + name + "//"
 	}

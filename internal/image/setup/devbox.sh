@@ -16,6 +16,17 @@ inside /usr/bin/npm install --global --prefix /usr/local --ignore-scripts --no-a
 for name in bun bunx; do
 	ln -s ../lib/node_modules/@oven/bun-linux-x64-baseline/bin/bun "$1/usr/local/bin/$name"
 done
+# Go ships its standard library as source, which would take an emulated guest a quarter of an hour to compile.
+# The judge builds without cgo, and root with it. Files from the future are never touched or trimmed.
+cache=/var/cache/go-build
+echo 'package main; import "testing"; func Test(*testing.T) {}' >"$1$scratch/all_test.go"
+inside go list std | grep -vE 'internal|vendor|^runtime/|^plugin$' | sed 's/.*/import _ "&"/; 1i package main' >"$1$scratch/all.go"
+inside env GOCACHE=$cache CGO_ENABLED=0 go -C $scratch test -c -o all all.go all_test.go
+inside env GOCACHE=$cache go -C $scratch test -c -o all all.go all_test.go
+find "$1$cache" -type f -exec touch -t 209901010000 {} +
+chmod -R a+rX "$1$cache"
+mkdir -p "$1/root/.cache"
+ln -s $cache "$1/root/.cache/go-build"
 rm -r "${1:?}$scratch" "$1/etc/hosts"
 
 # Beneath that cgroup, containers share the limit that keeps the agent alive.
