@@ -23,6 +23,7 @@ AS_ROOT := $(strip $(SUDO) $(if $(PASSED),env $(PASSED)))
 WITH_PATH := env "PATH=$(PATH):/usr/sbin:/sbin"
 
 HAS_KVM := $(and $(wildcard /dev/kvm),$(shell grep -qwE 'vmx|svm' /proc/cpuinfo 2>/dev/null && echo yes))
+OUTER := $(if $(HAS_KVM),,$(TOOLS)/outer.tar)
 
 build:
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w $(STAMP)' -o bin/ ./cmd/mayfly
@@ -36,7 +37,10 @@ run: setup
 	$(AS_ROOT) bin/mayfly run -- sh -c 'echo "Hello from $$(hostname), a microVM with its own Linux $$(uname -r)"' </dev/null
 	$(AS_ROOT) bin/mayfly eval examples/eval/samples.jsonl --problems examples/eval/problems.jsonl -k 1,3 --out bin/example_results.jsonl
 
-test: lint unit e2e kvm-slice
+# Making the images leaves a core free, so the linters run meanwhile.
+test: host-packages test-packages
+	$(MAKE) test-assets $(OUTER) & $(MAKE) lint && linted=true || linted=false; wait $$! && $$linted
+	$(MAKE) unit e2e kvm-slice
 
 test-full: export MAYFLY_TEST_FULL := 1
 test-full: lint unit e2e test-images test-kvm
@@ -63,12 +67,12 @@ test-images: $(TOOLS)/reference.tar
 
 # Tests have no route to Debian's mirrors, so images are built first. The first release has its own base.
 test-assets: host-packages build $(TOOLS)/first-release
-	$(AS_ROOT) bin/mayfly image build builder >/dev/null
+	$(AS_ROOT) bin/mayfly image build base builder >/dev/null
 	[ ! -d $(TOOLS)/first-release ] || $(AS_ROOT) $(TOOLS)/first-release/mayfly setup
 
 # The driver suite on KVM: this machine's, or else that of an emulated one, which is too
 # slow for the race detector, and for MAYFLY_TEST_FULL. RUN picks tests, and MAYFLY_VMM one driver.
-test-kvm kvm-slice: host-packages test-packages build $(if $(HAS_KVM),,$(TOOLS)/outer.tar)
+test-kvm kvm-slice: host-packages test-packages build $(OUTER)
 	CGO_ENABLED=0 $(GO_BUILD) -tags faults -ldflags '-s -w $(STAMP)' -o $(TOOLS)/kvm/ ./cmd/mayfly ./test/kvm ./test/jailcheck ./test/standin
 	CGO_ENABLED=0 go test -c -trimpath -tags kvm -ldflags '-s -w' -o $(TOOLS)/kvm/ ./test/e2e
 	cp bin/mayfly-guest $(TOOLS)/kvm/

@@ -132,7 +132,7 @@ func TestHostileArchives(t *testing.T) {
 		_, err := s.Client.PullImage(t.Context(), api.ImageRequest{Archive: upload(t, s, archive)})
 		return err
 	}
-	bomb := hostileTar(t, dir, 512)
+	bomb := hostileTar(t, dir, int64(times(96, 512)))
 	contains(t, "as an archive", refused(t, load(hostileTar(t, dir, 0)), api.ReasonInvalid).Message, "manifest.json")
 	contains(t, "compressed", refused(t, load(bomb), api.ReasonInvalid).Message, "compressed")
 	escape := testbed.Tar(entry{Name: "manifest.json", Content: `[{"Config": "config", "Layers": []}]`}, entry{Name: "config", Link: filepath.Join(s.DataDir(), "admin.key")})

@@ -119,7 +119,7 @@ func TestEvalCanonicalSolutions(t *testing.T) {
 	var samples []string
 	for i, line := range all {
 		// The named ones call the prompt's helpers, use random tests, or are the slowest.
-		if full || i%8 == 0 || slices.Contains([]int{32, 38, 50, 53, 75, 129, 147}, i) {
+		if full || i%32 == 0 || slices.Contains([]int{32, 38, 50, 53, 75, 129, 147}, i) {
 			samples = append(samples, line)
 		}
 	}
@@ -191,7 +191,7 @@ func TestEvalMBPPsOwnSolutions(t *testing.T) {
 		var samples []string
 		for i, task := range tasks {
 			// The named ones define check, or need their setup or their imports.
-			if full || i%50 == 0 || slices.Contains([]int{56, 82, 349, 367, 927}, task.ID) {
+			if full || i%200 == 0 || slices.Contains([]int{56, 82, 349, 367, 927}, task.ID) {
 				samples = append(samples, encode(map[string]any{"task_id": task.ID, "completion": task.Code}))
 			}
 		}

@@ -28,8 +28,8 @@ func (b box) upload(path, content string, options client.CreateOptions) {
 
 func TestFileSizes(t *testing.T) {
 	t.Parallel()
-	b := createOn(t, srv, api.CreateRequest{Shape: small}) // so that the largest cannot be held in memory
-	for _, size := range []int64{0, 20_000, 5_000_000, 300_000_000} {
+	b := createOn(t, srv, api.CreateRequest{Shape: small}) // so that the whole suite's largest cannot be held in memory
+	for _, size := range []int64{0, 20_000, 5_000_000, int64(times(30_000_000, 300_000_000))} {
 		sent, received := sha256.New(), sha256.New()
 		content := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{byte(size)}), size), sent)
 		uploaded, err := srv.Client.Upload(t.Context(), b.ID, "/data/file", content, client.CreateOptions{})

@@ -226,7 +226,7 @@ func TestVerdictsDoNotDependOnLoad(t *testing.T) {
 		{"wrong", wrong, failed, ""},
 	}
 	defer noJudgeLeft(t)
-	alone := judgeAll(t, api.JudgeRequest{Jobs: 1, TimeLimitMS: limit}, trials)
+	alone := judgeAll(t, api.JudgeRequest{Jobs: 1, TimeLimitMS: limit}, trials[:times(2, len(trials))])
 	if spent := alone[1].TimeMS; spent < float64(limit)/4 { // as if it were divided by the slowdown
 		t.Errorf("%d ms asleep was charged as %v ms", limit/2, spent)
 	}

@@ -23,8 +23,10 @@ func TestOnAFilesystemOfItsOwn(t *testing.T) {
 			t.Parallel()
 			own := onOwnDisk(t, reflinks)
 			own.forksShareWhatTheyCan(reflinks)
-			own.fillsDuringAPause()
-			own.losesPower()
+			if full || !reflinks {
+				own.fillsDuringAPause()
+				own.losesPower()
+			}
 		})
 	}
 }
