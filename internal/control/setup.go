@@ -34,7 +34,7 @@ func (c *Control) SetUp(ctx context.Context, owner string, request api.JudgeRequ
 		return request.Rootfs, base.Image, nil
 	}
 	sum := sha256.New()
-	if err := json.NewEncoder(sum).Encode([]any{base.Image, dockerfile, files, request.SetupEgress}); err != nil {
+	if err := json.NewEncoder(sum).Encode([]any{base.Image, dockerfile, files}); err != nil {
 		return "", "", err
 	}
 	build := api.TemplateRequest{
@@ -80,7 +80,9 @@ func setupRecipe(request api.JudgeRequest) (dockerfile string, files map[string]
 	if len(steps) == 0 {
 		return "", nil
 	}
-	return "USER 0\n" + strings.Join(steps, "\n") + "\n", files
+	// A cached layer is reused whatever the build may reach, so the rules have to be part of the steps.
+	rules := sha256.Sum256(fmt.Appendf(nil, "%q", request.SetupEgress))
+	return fmt.Sprintf("USER 0\nARG MAYFLY_SETUP_RULES=%.8x\n%s\n", rules[:], strings.Join(steps, "\n")), files
 }
 
 func (c *Control) beginSetup(ctx context.Context, owner string, build api.TemplateRequest, files map[string]string) error {
