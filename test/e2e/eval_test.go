@@ -158,12 +158,18 @@ func tenModels(t *testing.T) {
 	for _, isolation := range isolations {
 		r, rows := score(t, dataFile(t, "humaneval/HumanEval.jsonl.gz"), samples, "-k", "1,5,10,100", "--isolation", isolation, "--group-by", "model")
 		equal(t, "rows", len(rows), len(want))
-		passes := map[string]int{}
+		passes, quicker := map[string]int{}, 0
 		for i, row := range rows {
 			what := fmt.Sprintf("%s: sample %d, %s by %s (%s)", isolation, i+1, want[i].TaskID, want[i].Model, row.Result)
-			equal(t, what, *row.Passed, *want[i].Passed)
-			equal(t, what, row.kind(), want[i].kind())
-			if equal(t, what, row.Model+row.Completion, want[i].Model+want[i].Completion); *want[i].Passed {
+			// Three answers to this task are right, but try every path, which takes about the limit.
+			if want[i].TaskID == "HumanEval/129" && want[i].Result == "timed out" && *row.Passed {
+				t.Log(what, "timed out on the reference's machine")
+				quicker++
+			} else {
+				equal(t, what, *row.Passed, *want[i].Passed)
+				equal(t, what, row.kind(), want[i].kind())
+			}
+			if equal(t, what, row.Model+row.Completion, want[i].Model+want[i].Completion); *row.Passed {
 				passes[row.Model]++
 			}
 		}
@@ -172,8 +178,10 @@ func tenModels(t *testing.T) {
 			equal(t, group.Name, group.Passed, passes[group.Name])
 		}
 		if full {
-			near(t, "pass@1", r.PassAtK["1"], 0.715854)
-			near(t, "pass@5", r.PassAtK["5"], 0.963560)
+			// In the reference, one of that task's ten answers passes.
+			gainAt5 := []float64{1. / 2, 7. / 9, 11. / 12, 41. / 42}[quicker] - 1./2
+			near(t, "pass@1", r.PassAtK["1"], 0.715854+float64(quicker)/1640)
+			near(t, "pass@5", r.PassAtK["5"], 0.963560+gainAt5/164)
 			near(t, "pass@10", r.PassAtK["10"], 0.981707)
 		}
 		equal(t, "pass@100 is left out", r.OmittedK["100"] != "", true)
