@@ -5,7 +5,9 @@ package api
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 )
 
 // Reason says why a request failed, in a form that programs can branch on.
@@ -47,6 +49,7 @@ var statusOf = map[Reason]int{
 	ReasonTooLarge:         http.StatusRequestEntityTooLarge,
 	ReasonNotJSON:          http.StatusUnsupportedMediaType,
 	ReasonBusy:             http.StatusTooManyRequests,
+	ReasonInternal:         http.StatusInternalServerError,
 	ReasonNotImplemented:   http.StatusNotImplemented,
 	ReasonGuestUnreachable: http.StatusBadGateway,
 	ReasonRegistry:         http.StatusBadGateway,
@@ -54,6 +57,9 @@ var statusOf = map[Reason]int{
 	ReasonPreparing:        http.StatusServiceUnavailable,
 	ReasonDiskFull:         http.StatusInsufficientStorage,
 }
+
+// Reasons lists them all.
+func Reasons() []Reason { return slices.Sorted(maps.Keys(statusOf)) }
 
 // HTTPStatus is the status code that carries r.
 func (r Reason) HTTPStatus() int {

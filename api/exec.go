@@ -17,8 +17,8 @@ type ExecRequest struct {
 	Stdin     string            `json:"stdin,omitempty" doc:"In the request's encoding"`
 	KeepStdin bool              `json:"keep_stdin,omitempty" doc:"Streamed only: leave stdin open for the stdin route"`
 	Env       map[string]string `json:"env,omitempty" doc:"Adds to and overrides the sandbox's envs"`
-	Cwd       string            `json:"cwd,omitempty" doc:"An absolute path; / if absent"`
-	User      string            `json:"user,omitempty" doc:"A name or uid, optionally with :group; root if absent"`
+	Cwd       string            `json:"cwd,omitempty" doc:"An absolute path; the image's WORKDIR, or /, if absent"`
+	User      string            `json:"user,omitempty" doc:"A name or uid, optionally with :group; the image's USER, or root, if absent"`
 	TimeoutMS int64             `json:"timeout_ms,omitempty" doc:"After this the process tree is killed; one hour if absent"`
 	Encoding  string            `json:"encoding,omitempty" enum:"text,base64" doc:"Of stdin, stdout and stderr. text replaces invalid UTF-8; base64 is exact"`
 	Stream    bool              `json:"stream,omitempty" doc:"Answer with NDJSON frames"`

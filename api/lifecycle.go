@@ -40,6 +40,9 @@ type ForkRequest struct {
 	SigtermBeforeExpiry     *bool `json:"sigterm_before_expiry,omitempty"`
 	AutoPauseAfterSeconds   *int  `json:"auto_pause_after_seconds,omitempty" doc:"0 is never"`
 	DestroyAfterIdleSeconds *int  `json:"destroy_after_idle_seconds,omitempty" doc:"0 is never"`
+
+	// IdempotencyKey is sent as IdempotencyHeader.
+	IdempotencyKey string `json:"-"`
 }
 
 // Forked is the first child of a fork, and all of them.

@@ -19,6 +19,8 @@ const (
 	DefaultPageSize    = 50
 	MaxPageSize        = 500
 
+	MaxIdempotencyKeyBytes = 255
+
 	MaxForkCount          = 256
 	MaxSnapshotNameBytes  = 63
 	MinTimeoutMinutes     = 2

@@ -61,7 +61,14 @@ type CreateRequest struct {
 	IngressEnabled       bool         `json:"ingress_enabled,omitempty" doc:"Give its ports URLs"`
 	IngressTokenRequired bool         `json:"ingress_token_required,omitempty" doc:"Those URLs need a token"`
 	Lifetime
+
+	// IdempotencyKey is sent as IdempotencyHeader.
+	IdempotencyKey string `json:"-"`
 }
+
+// IdempotencyHeader makes a create or a fork safe to repeat. Once a request with a key has
+// succeeded, the same request with that key answers with the same sandboxes, as they then are.
+const IdempotencyHeader = "Idempotency-Key"
 
 // Lifetime says when a sandbox is paused or destroyed unasked. Zero is never.
 // A sandbox is idle while it has no command, file transfer or request to its URLs in

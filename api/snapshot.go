@@ -30,8 +30,8 @@ type Snapshot struct {
 	ID        string         `json:"id"`
 	SandboxID string         `json:"sandbox_id"`
 	Name      string         `json:"name,omitempty"`
-	Type      SnapshotType   `json:"type"`
-	Status    SnapshotStatus `json:"status"`
+	Type      SnapshotType   `json:"type" enum:"full,disk"`
+	Status    SnapshotStatus `json:"status" enum:"creating,ready,deleting"`
 	Shape     string         `json:"shape"`
 	Rootfs    string         `json:"rootfs"`
 	VCPU      int            `json:"vcpu"`

@@ -113,6 +113,7 @@ type request struct {
 	raw          io.Reader
 	contentType  string
 	upgrade      bool
+	key          string // for api.IdempotencyHeader
 	// waitFor lists the refusals to wait out. They come before any side effect.
 	waitFor []api.Reason
 }
@@ -173,6 +174,9 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	}
 	if r.contentType != "" {
 		outgoing.Header.Set("Content-Type", r.contentType)
+	}
+	if r.key != "" {
+		outgoing.Header.Set(api.IdempotencyHeader, r.key)
 	}
 	if r.upgrade {
 		outgoing.Header.Set("Connection", "Upgrade")

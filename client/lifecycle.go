@@ -22,7 +22,9 @@ func (c *Client) Fork(ctx context.Context, id string, fork api.ForkRequest) ([]a
 	if err := checkUTF8(nil, fork.Envs, fork.AddEnvs, fork.Labels); err != nil {
 		return nil, err
 	}
-	forked, err := call[api.Forked](ctx, c, patientPost(sandboxPath(id, "/fork"), fork))
+	r := patientPost(sandboxPath(id, "/fork"), fork)
+	r.key = fork.IdempotencyKey
+	forked, err := call[api.Forked](ctx, c, r)
 	return forked.Children, err
 }
 

@@ -72,7 +72,9 @@ func (c *Client) Create(ctx context.Context, create api.CreateRequest) (api.Sand
 	if err := checkUTF8(nil, create.Envs, create.Labels); err != nil {
 		return api.Sandbox{}, err
 	}
-	return call[api.Sandbox](ctx, c, patientPost("/v1/sandboxes", create))
+	r := patientPost("/v1/sandboxes", create)
+	r.key = create.IdempotencyKey
+	return call[api.Sandbox](ctx, c, r)
 }
 
 // Get describes a sandbox, live or ended.

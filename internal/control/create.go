@@ -22,8 +22,19 @@ import (
 // first be pulled or built and that takes longer than wait, it fails with
 // api.ReasonPreparing, having changed nothing.
 func (c *Control) Create(ctx context.Context, owner string, request api.CreateRequest, wait time.Duration) (api.Sandbox, error) {
+	made, err := c.once(ctx, owner, request.IdempotencyKey, request, func(origin store.Origin) ([]*store.Sandbox, error) {
+		sb, err := c.create(ctx, owner, origin, request, wait)
+		return []*store.Sandbox{sb}, err
+	})
+	if err != nil {
+		return api.Sandbox{}, err
+	}
+	return c.view(made[0]), nil
+}
+
+func (c *Control) create(ctx context.Context, owner string, origin store.Origin, request api.CreateRequest, wait time.Duration) (*store.Sandbox, error) {
 	sb := &store.Sandbox{
-		Owner: owner, Kind: store.KindUser, Name: request.Name, Region: request.Region, Labels: request.Labels, Lifetime: request.Lifetime,
+		Owner: owner, Origin: origin, Kind: store.KindUser, Name: request.Name, Region: request.Region, Labels: request.Labels, Lifetime: request.Lifetime,
 		Ingress: request.IngressEnabled, IngressTokenRequired: request.IngressTokenRequired, BandwidthQuota: c.networking.Quota,
 	}
 	source := c.fromImage
@@ -38,18 +49,18 @@ func (c *Control) Create(ctx context.Context, owner string, request api.CreateRe
 	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
 		egressErr, networksErr, keysErr, checkEnv("envs", request.Envs), checkLabels(request.Labels), checkLifetime(request.Lifetime))
 	if err != nil {
-		return api.Sandbox{}, err
+		return nil, err
 	}
 	deadline := time.Now().Add(wait)
 	if request.SnapshotID == "" {
 		if template, err = c.withRootfs(ctx, template, owner, request.Rootfs, request.RegistryAuth, deadline); err != nil {
-			return api.Sandbox{}, err
+			return nil, err
 		}
 	}
 	if err := c.host.Prepare(ctx, template, time.Until(deadline)); err != nil {
-		return api.Sandbox{}, err
+		return nil, err
 	}
-	return c.viewOf(c.start(ctx, sb, template, request.Envs))
+	return c.start(ctx, sb, template, request.Envs)
 }
 
 // fromImage gives sb its size and rootfs, and returns what to restore, but for the image.

@@ -56,7 +56,7 @@ func (c *Control) Presets() (api.Presets, error) {
 	presets, err := c.networking.Presets()
 	fallback, defaultErr := c.rulesFor(nil)
 	version := sha256.Sum256(fmt.Append(nil, presets)) // fmt sorts a map
-	return api.Presets{Version: fmt.Sprintf("%x", version[:6]), Presets: presets, Default: fallback}, cmp.Or(err, defaultErr)
+	return api.Presets{Version: fmt.Sprintf("%x", version[:6]), Presets: presets, Default: append([]string{}, fallback...)}, cmp.Or(err, defaultErr)
 }
 
 func (c *Control) policyOf(ctx context.Context, sb *store.Sandbox) (host.Policy, error) {

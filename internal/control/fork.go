@@ -19,21 +19,38 @@ const mergeWait = 30 * time.Minute
 // Fork makes copies of a running or paused sandbox: all that were asked for, or
 // none. They share one saved state. wait is as for Create.
 func (c *Control) Fork(ctx context.Context, owner, id string, request api.ForkRequest, wait time.Duration) (api.Forked, error) {
-	if err := checkFork(request); err != nil {
+	done, err := c.once(ctx, owner, request.IdempotencyKey, []any{id, request}, func(origin store.Origin) ([]*store.Sandbox, error) {
+		return c.fork(ctx, owner, id, origin, request, wait)
+	})
+	if err != nil {
 		return api.Forked{}, err
+	}
+	forked := api.Forked{Sandbox: c.view(done[0])}
+	for _, child := range done {
+		forked.Children = append(forked.Children, c.view(child))
+	}
+	return forked, nil
+}
+
+func (c *Control) fork(ctx context.Context, owner, id string, origin store.Origin, request api.ForkRequest, wait time.Duration) ([]*store.Sandbox, error) {
+	if err := checkFork(request); err != nil {
+		return nil, err
 	}
 	source, unlock, err := c.holdOwn(ctx, owner, id)
 	if err != nil {
-		return api.Forked{}, err
+		return nil, err
 	}
 	defer unlock()
 	children, env, err := c.planFork(ctx, source, request, wait)
 	if err != nil {
-		return api.Forked{}, err
+		return nil, err
+	}
+	for _, child := range children {
+		child.Origin = origin
 	}
 	unlockChildren, err := c.add(ctx, api.StatusForking, env, children...)
 	if err != nil {
-		return api.Forked{}, err
+		return nil, err
 	}
 	defer unlockChildren()
 	template := savedTemplate(children[0], false)
@@ -62,13 +79,9 @@ func (c *Control) Fork(ctx context.Context, owner, id string, request api.ForkRe
 	}
 	if err != nil {
 		c.abandon(ctx, err, children...)
-		return api.Forked{}, err
+		return nil, err
 	}
-	forked := api.Forked{Sandbox: c.view(done[0])}
-	for _, child := range done {
-		forked.Children = append(forked.Children, c.view(child))
-	}
-	return forked, nil
+	return done, nil
 }
 
 func checkFork(request api.ForkRequest) error {

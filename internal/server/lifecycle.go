@@ -27,14 +27,18 @@ type ForkBody struct {
 	Networks []any `json:"networks,omitempty" hidden:"true"`
 }
 
-// posted is a request under one sandbox, whose body may be left out.
-type posted[T any] struct {
+type resumeInput struct {
 	InSandbox
 	Patience
-	Body *T
+	Body *ResumeBody
 }
 
-func (p *posted[T]) body() T { return *cmp.Or(p.Body, new(T)) }
+type forkInput struct {
+	InSandbox
+	Patience
+	Repeatable
+	Body *ForkBody
+}
 
 type resizeInput struct {
 	InSandbox
@@ -53,12 +57,13 @@ func (s *server) lifecycleRoutes() {
 			return s.control.Pause(ctx, owner, in.ID)
 		})
 	route(s, accepted(operation("resume-sandbox", http.MethodPost, sandboxPath+"/resume", "Resume a paused sandbox")),
-		func(ctx context.Context, owner string, in *posted[ResumeBody]) (api.Sandbox, error) {
-			return s.control.Resume(ctx, owner, in.ID, in.body().ResumeRequest, in.wait())
+		func(ctx context.Context, owner string, in *resumeInput) (api.Sandbox, error) {
+			return s.control.Resume(ctx, owner, in.ID, cmp.Or(in.Body, new(ResumeBody)).ResumeRequest, in.wait())
 		})
 	route(s, accepted(operation("fork-sandbox", http.MethodPost, sandboxPath+"/fork", "Make copies of a running or paused sandbox")),
-		func(ctx context.Context, owner string, in *posted[ForkBody]) (api.Forked, error) {
-			body := in.body()
+		func(ctx context.Context, owner string, in *forkInput) (api.Forked, error) {
+			body := cmp.Or(in.Body, new(ForkBody))
+			body.IdempotencyKey = in.IdempotencyKey
 			if err := cmp.Or(body.refuse(), body.refuseGuesses(), misnamed(body.Env, "env", "envs"), misnamed(body.Paused, "paused", "start_paused")); err != nil {
 				return api.Forked{}, err
 			}

@@ -6,6 +6,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/mayfly-vm/mayfly/api"
 )
 
@@ -47,12 +49,12 @@ func (s *server) egressRoutes() {
 		func(ctx context.Context, owner string, in *sent[api.EgressRequest]) (api.Egress, error) {
 			return s.control.SetEgress(ctx, owner, in.ID, in.Body.Egress)
 		})
-	for method, op := range map[string][2]string{
-		http.MethodGet:    {"get-egress-log", "Get what a sandbox was allowed and denied"},
-		http.MethodDelete: {"clear-egress-log", "Empty that log"},
+	for _, op := range []huma.Operation{
+		operation("get-egress-log", http.MethodGet, egress+"/log", "Get what a sandbox was allowed and denied"),
+		operation("clear-egress-log", http.MethodDelete, egress+"/log", "Empty that log"),
 	} {
-		route(s, operation(op[0], method, egress+"/log", op[1]), func(ctx context.Context, owner string, in *InSandbox) (api.EgressLog, error) {
-			return s.control.EgressLog(ctx, owner, in.ID, method == http.MethodDelete)
+		route(s, op, func(ctx context.Context, owner string, in *InSandbox) (api.EgressLog, error) {
+			return s.control.EgressLog(ctx, owner, in.ID, op.Method == http.MethodDelete)
 		})
 	}
 	route(s, operation("list-egress-presets", http.MethodGet, "/v1/egress/presets", "List the presets, and the default rules"),

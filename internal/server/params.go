@@ -41,6 +41,11 @@ func pageOf[T any](p Paging, items []T, total int) api.Page[T] {
 	return api.Page[T]{Data: items, Pagination: api.Pagination{Total: total, Limit: p.Limit, Offset: p.Offset, Count: len(items)}}
 }
 
+// Repeatable is a request that a client may send again when its answer is lost.
+type Repeatable struct {
+	IdempotencyKey string `header:"Idempotency-Key" doc:"Up to 255 printable ASCII characters. Repeated with the same request, it gives the sandboxes that the first made"`
+}
+
 // Patience is how long a request will wait for an image or a snapshot to be built.
 type Patience struct {
 	Prefer string `header:"Prefer" doc:"wait=N: answer 503 with the progress after N seconds of a first-use build, instead of 45"`

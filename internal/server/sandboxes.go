@@ -86,6 +86,7 @@ func misnamed(value any, name, meant string) error {
 
 type createInput struct {
 	Patience
+	Repeatable
 	Body *CreateBody
 }
 
@@ -96,6 +97,7 @@ func (s *server) create(ctx context.Context, owner string, in *createInput) (api
 	if err := cmp.Or(in.Body.refuse(), in.Body.refuseGuesses(), misnamed(in.Body.Env, "env", "envs")); err != nil {
 		return api.Sandbox{}, err
 	}
+	in.Body.IdempotencyKey = in.IdempotencyKey
 	return s.control.Create(ctx, owner, in.Body.CreateRequest, in.wait())
 }
 

@@ -37,6 +37,8 @@ type server struct {
 	log     *slog.Logger
 	mux     *http.ServeMux
 	api     huma.API
+	// operations are in the order of their registration.
+	operations []*huma.Operation
 }
 
 // New returns the API's handler.
@@ -46,22 +48,21 @@ func New(c *control.Control, j *judge.Judge, log *slog.Logger) http.Handler {
 	config.DocsPath, config.SchemasPath = "", ""
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{keyScheme: {Type: "apiKey", In: "header", Name: api.KeyHeader}}
 	s := &server{control: c, judge: j, log: log, mux: http.NewServeMux()}
+	config.OnAddOperation = append(config.OnAddOperation, func(_ *huma.OpenAPI, op *huma.Operation) { s.operations = append(s.operations, op) })
 	s.api = humago.New(s.mux, config)
 	s.api.UseMiddleware(s.authenticate, limitValues)
-	s.systemRoutes()
-	s.sandboxRoutes()
-	s.lifecycleRoutes()
-	s.snapshotRoutes()
-	s.execRoutes()
-	s.processRoutes()
-	s.connectRoutes()
-	s.codeRoutes()
-	s.fileRoutes()
-	s.egressRoutes()
-	s.networkRoutes()
-	s.templateRoutes()
-	s.imageRoutes()
-	s.judgeRoutes()
+	s.section("Sandboxes", s.sandboxRoutes, s.lifecycleRoutes)
+	s.section("Snapshots", s.snapshotRoutes)
+	s.section("Commands", s.execRoutes, s.codeRoutes)
+	s.section("Processes", s.processRoutes)
+	s.section("Files", s.fileRoutes)
+	s.section("Connections", s.connectRoutes)
+	s.section("Egress and URLs", s.egressRoutes)
+	s.section("Private networks", s.networkRoutes)
+	s.section("Templates and images", s.templateRoutes, s.imageRoutes)
+	s.section("The judge", s.judgeRoutes)
+	s.section("System", s.systemRoutes)
+	s.describeAnswers()
 	return s
 }
 

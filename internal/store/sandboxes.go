@@ -39,6 +39,7 @@ type Sandbox struct {
 	EnvNames              []string
 	EnvSealed             []byte
 	SSHKeys               []string
+	Origin
 
 	// Saved names the saved state that it is paused in, or is on its way to or from.
 	Saved                  string
@@ -58,12 +59,18 @@ type Sandbox struct {
 	ExpiresAt, PausedAt, ResumedAt time.Time
 }
 
+// Origin is the request that made a sandbox, if that had an idempotency key.
+type Origin struct {
+	RequestKey    string
+	RequestDigest []byte
+}
+
 const (
 	changing = `status, status_reason, generation, rootfs, disk_mib, labels, env_sealed, saved, snapshot_id,
 		timeout_minutes, sigterm_before_expiry, auto_pause_seconds, destroy_idle_seconds, sigterm_sent, spawn_nanos,
 		running_at, ended_at, expires_at, paused_at, resumed_at,
 		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch, ssh_keys`
-	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at`
+	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at, request_key, request_digest`
 	selectSandboxes = `SELECT ` + columns + ` FROM sandboxes WHERE `
 )
 
@@ -78,7 +85,8 @@ func (s *Sandbox) changingFields() []any {
 
 func (s *Sandbox) fields() []any {
 	return append(s.changingFields(),
-		&s.ID, &s.Owner, &s.Name, &s.Kind, &s.Shape, &s.Region, &s.VCPU, &s.MemMiB, asJSON{&s.EnvNames}, &s.ForkedFrom, asMicros{&s.CreatedAt})
+		&s.ID, &s.Owner, &s.Name, &s.Kind, &s.Shape, &s.Region, &s.VCPU, &s.MemMiB, asJSON{&s.EnvNames}, &s.ForkedFrom, asMicros{&s.CreatedAt},
+		&s.RequestKey, &s.RequestDigest)
 }
 
 func logStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, at time.Time) error {
@@ -171,6 +179,12 @@ func (s *Store) Sandbox(ctx context.Context, owner, id string) (*Sandbox, error)
 // AnySandbox returns a sandbox, whoever owns it.
 func (s *Store) AnySandbox(ctx context.Context, id string) (*Sandbox, error) {
 	return queryOne[Sandbox](ctx, s.readers, selectSandboxes+`id = $1`, id)
+}
+
+// MadeBy returns the sandboxes that the request with an idempotency key made, oldest first.
+// Those that never became ready are left out.
+func (s *Store) MadeBy(ctx context.Context, owner, key string) ([]*Sandbox, error) {
+	return s.query(ctx, `owner = $1 AND request_key = $2 AND request_key <> '' AND coalesce(running_at, paused_at) IS NOT NULL ORDER BY +id`, owner, key)
 }
 
 // Filter selects sandboxes. Empty fields match all.
