@@ -1,11 +1,10 @@
 SHELL := /bin/bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup run test test-full test-images test-kvm kvm-slice unit e2e lint bench generate clean host-packages test-packages test-assets
+.PHONY: build setup run test test-full test-images test-kvm kvm-slice unit e2e lint bench generate generate-api clean host-packages test-packages test-assets
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT := v2.13.2
-PYTHON_LINTERS := ruff==0.14.10 mypy==1.19.1
 
 # The tests upgrade from this commit, if the clone has it.
 FIRST_RELEASE := fa60c1323698afe518599b2b2a62a43e8723c84c
@@ -51,13 +50,13 @@ unit: test-packages
 
 # `make e2e RUN=TestName` runs some of them. The server too has the race detector, and
 # the points at which a test can have it kill itself. Without -trimpath, it shares the unit tests' compiling.
-e2e test-images: test-packages test/sdk/node_modules test-assets
+e2e test-images: test-packages test/sdk/node_modules test-assets packed-python packed-typescript
 	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
 	go build -buildvcs=false -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck ./test/standin
 	cp bin/mayfly-guest $(TOOLS)/race/
 	go test -race -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
-		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
+		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
 
 # The large built-in images, and the builds that take minutes.
@@ -85,7 +84,7 @@ $(TOOLS)/outer.tar: test/kvm/image.sh
 	$(AS_ROOT) test/kvm/image.sh $@
 
 # With the build's flags, the two share their compiling.
-lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modules
+lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modules lint-python-sdk lint-typescript-sdk
 	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/golangci-lint run
 	$(TOOLS)/python/bin/ruff check --no-cache .
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy internal/*/*.py internal/*/*/*.py examples/try/durations.py
@@ -101,6 +100,13 @@ bench: setup $(TOOLS)/reference.tar
 generate:
 	scripts/install-packages clang=clang llvm=llvm-strip libbpf-dev=/usr/include/bpf/bpf_helpers.h
 	go generate ./...
+
+# After a change to a route or a wire type: api/openapi.json, and then the SDKs' types.
+generate-api: openapi generate-python generate-typescript
+
+.PHONY: openapi
+openapi:
+	go test ./internal/server -run TestTheOpenAPIFile -update
 
 clean:
 	rm -rf bin $(TOOLS) test/sdk/node_modules
@@ -122,9 +128,10 @@ $(TOOLS)/first-release:
 		CGO_ENABLED=0 go -C $$source build -trimpath -buildvcs=false -ldflags '-s -w' -o $@/ ./cmd/...; \
 	fi
 
-$(TOOLS)/python:
+$(TOOLS)/python: test/requirements.txt
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3-venv
-	python3 -m venv $@ && $(PIP) $(PYTHON_LINTERS) || { rm -rf $@; exit 1; }
+	python3 -m venv $@ && $(PIP) --no-compile -r $< || { rm -rf $@; exit 1; }
+	@touch $@
 
 # For a guest's Python, not this machine's.
 $(TOOLS)/reference.tar: test/reference.txt | $(TOOLS)/python
@@ -136,3 +143,5 @@ $(TOOLS)/reference.tar: test/reference.txt | $(TOOLS)/python
 test/sdk/node_modules: test/sdk/package-lock.json | test-packages
 	cd test/sdk && npm ci --ignore-scripts --no-audit --no-fund
 	@touch $@
+
+include sdk/python/sdk.mk sdk/typescript/sdk.mk

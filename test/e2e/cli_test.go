@@ -95,12 +95,7 @@ func (o outcome) failed(t *testing.T, status int, says ...string) {
 	contains(t, "stderr", o.stderr, says...)
 }
 
-func noSandboxLeft(t *testing.T) {
-	t.Helper()
-	live, err := srv.Live()
-	check(t, err)
-	equal(t, "sandboxes left", len(live), 0)
-}
+func noSandboxLeft(t *testing.T) { t.Helper(); leftNothing(t, srv) }
 
 func TestRunIsLikeALocalCommand(t *testing.T) {
 	defer noSandboxLeft(t)

@@ -1,0 +1,1 @@
+.PHONY: generate-python lint-python-sdk packed-python

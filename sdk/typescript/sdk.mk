@@ -1,0 +1,1 @@
+.PHONY: generate-typescript lint-typescript-sdk packed-typescript

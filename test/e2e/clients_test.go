@@ -1,0 +1,50 @@
+//go:build linux
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/mayfly-vm/mayfly/test/testbed"
+)
+
+// tool is the path of something that the Makefile has installed.
+func tool(name string) string { return filepath.Join(os.Getenv("MAYFLY_TEST_TOOLS"), name) }
+
+// clientServer is a server for one suite of a client's, which can reach the test hosts.
+func clientServer(t *testing.T, flags ...string) *testbed.Server {
+	t.Helper()
+	return ownServer(t, slices.Concat(testbed.NetworkFlags, []string{"--pool-min", "0", "--pool-max", "0"}, flags)...)
+}
+
+// runClient returns the output of a program that must succeed. dir is absolute, or relative to the
+// repository. Every vendor's client is pointed at s, since its default is its vendor's service.
+func runClient(t *testing.T, s *testbed.Server, dir string, argv ...string) string {
+	t.Helper()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	check(t, os.WriteFile(ca, internet.CA, 0o600))
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	if cmd.Dir = dir; !filepath.IsAbs(dir) {
+		cmd.Dir = filepath.Join("../..", dir)
+	}
+	cmd.Env = append(os.Environ(), "MAYFLY_URL="+s.URL, "MAYFLY_API_KEY="+s.Key, "MAYFLY_TEST_CA="+ca, "MAYFLY_DATA_DIR="+s.DataDir(),
+		"CREATEOS_SANDBOX_BASE_URL="+s.URL, "CREATEOS_SANDBOX_API_KEY="+s.Key, "CREATEOS_API_KEY="+s.Key,
+		"EQVPS_API_URL="+s.URL+"/eqvps", "EQVPS_API_KEY="+s.Key)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v:\n%s", argv, err, out)
+	}
+	return string(out)
+}
+
+// leftNothing fails if a client has left a sandbox behind.
+func leftNothing(t *testing.T, s *testbed.Server) {
+	t.Helper()
+	live, err := s.Live()
+	check(t, err)
+	equal(t, "sandboxes left", len(live), 0)
+}
