@@ -20,6 +20,7 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/control"
 	"github.com/mayfly-vm/mayfly/internal/judge"
+	"github.com/mayfly-vm/mayfly/internal/manual"
 	"github.com/mayfly-vm/mayfly/internal/version"
 )
 
@@ -63,6 +64,7 @@ func New(c *control.Control, j *judge.Judge, log *slog.Logger) http.Handler {
 	s.section("The judge", s.judgeRoutes)
 	s.section("System", s.systemRoutes)
 	s.describeAnswers()
+	manual.Mount(s.mux, s.api.OpenAPI(), s.operations)
 	return s
 }
 
