@@ -25,6 +25,7 @@ const (
 	MaxSnapshotNameBytes  = 63
 	MinTimeoutMinutes     = 2
 	MaxTimeoutMinutes     = 1440
+	MaxTimeoutSeconds     = 30 * 86400
 	SigtermNotice         = time.Minute
 	MinAutoPauseSeconds   = 60
 	MinDestroyIdleSeconds = 5

@@ -61,6 +61,7 @@ type CreateRequest struct {
 	IngressEnabled       bool         `json:"ingress_enabled,omitempty" doc:"Give its ports URLs"`
 	IngressTokenRequired bool         `json:"ingress_token_required,omitempty" doc:"Those URLs need a token"`
 	Lifetime
+	TimeoutSeconds int `json:"timeout_seconds,omitempty" doc:"In place of timeout_minutes: destroy it after 1 to 2592000 seconds. It sets only expires_at, which a fork inherits as it is"`
 
 	// IdempotencyKey is sent as IdempotencyHeader.
 	IdempotencyKey string `json:"-"`

@@ -47,7 +47,8 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 	sb.Egress, egressErr = c.rulesFor(request.Egress)
 	sb.Networks, networksErr = c.networkIDs(ctx, owner, request.Networks)
 	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
-		egressErr, networksErr, keysErr, checkEnv("envs", request.Envs), checkLabels(request.Labels), checkLifetime(request.Lifetime))
+		egressErr, networksErr, keysErr, checkEnv("envs", request.Envs), checkLabels(request.Labels),
+		checkTimeoutSeconds(request), checkLifetime(request.Lifetime, request.TimeoutSeconds > 0))
 	if err != nil {
 		return nil, err
 	}
@@ -59,6 +60,10 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 	}
 	if err := c.host.Prepare(ctx, template, time.Until(deadline)); err != nil {
 		return nil, err
+	}
+	if request.TimeoutSeconds > 0 {
+		sb.CreatedAt = time.Now()
+		sb.ExpiresAt = sb.CreatedAt.Add(time.Duration(request.TimeoutSeconds) * time.Second)
 	}
 	return c.start(ctx, sb, template, request.Envs)
 }
@@ -101,8 +106,10 @@ func (c *Control) add(ctx context.Context, status api.Status, env map[string]str
 	}
 	var unlocks []func()
 	for _, sb := range all {
-		sb.ID, sb.Status, sb.Generation, sb.CreatedAt = newSandboxID(), status, 1, time.Now()
-		setExpiry(sb, sb.CreatedAt)
+		sb.ID, sb.Status, sb.Generation, sb.CreatedAt = newSandboxID(), status, 1, cmp.Or(sb.CreatedAt, time.Now())
+		if sb.ExpiresAt.IsZero() {
+			setExpiry(sb, sb.CreatedAt)
+		}
 		if len(env) > 0 {
 			sb.EnvNames, sb.EnvSealed = slices.Sorted(maps.Keys(env)), c.secrets.Seal(sb.ID, plain)
 		}

@@ -75,7 +75,7 @@ func editLifetime(sb *store.Sandbox, request api.EditRequest, now time.Time) err
 		sb.TimeoutMinutes = cmp.Or(*minutes, -1)
 		setExpiry(sb, now)
 	}
-	return checkLifetime(sb.Lifetime)
+	return checkLifetime(sb.Lifetime, !sb.ExpiresAt.IsZero())
 }
 
 // Resize grows a running sandbox's disk, under its commands.

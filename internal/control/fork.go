@@ -114,7 +114,11 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	}
 	editIngress(&child, request.IngressEnabled, request.IngressTokenRequired)
 	override(&child.TimeoutMinutes, request.TimeoutMinutes)
-	child.SigtermBeforeExpiry = child.SigtermBeforeExpiry && child.TimeoutMinutes > 0
+	if source.TimeoutMinutes == 0 && request.TimeoutMinutes == nil {
+		child.ExpiresAt = source.ExpiresAt // from timeout_seconds, if any
+	}
+	hasDeadline := !child.ExpiresAt.IsZero()
+	child.SigtermBeforeExpiry = child.SigtermBeforeExpiry && (child.TimeoutMinutes > 0 || hasDeadline)
 	override(&child.SigtermBeforeExpiry, request.SigtermBeforeExpiry)
 	override(&child.AutoPauseAfterSeconds, request.AutoPauseAfterSeconds)
 	override(&child.DestroyAfterIdleSeconds, request.DestroyAfterIdleSeconds)
@@ -122,7 +126,7 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 		env, err = c.envOf(source)
 	}
 	env = merged(env, request.AddEnvs)
-	if err := cmp.Or(checkLifetime(child.Lifetime), checkEnv("envs", env), checkLabels(child.Labels), need(source, api.StatusRunning, api.StatusPaused), err); err != nil {
+	if err := cmp.Or(checkLifetime(child.Lifetime, hasDeadline), checkEnv("envs", env), checkLabels(child.Labels), need(source, api.StatusRunning, api.StatusPaused), err); err != nil {
 		return nil, nil, err
 	}
 	count := max(request.Count, 1)

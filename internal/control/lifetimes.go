@@ -76,6 +76,8 @@ func (c *Control) due(sb *store.Sandbox, pauses chan struct{}) func() error {
 		return nil
 	case !running && sb.Status != api.StatusPaused && sb.Status != api.StatusError:
 		return func() error { return c.settle(c.ctx, sb, "the database could not be written") }
+	case expires && left <= 0 && sb.TimeoutMinutes == 0:
+		return destroy("its timeout ran out")
 	case expires && left <= 0:
 		return destroy(fmt.Sprintf("its timeout of %d minutes ran out", sb.TimeoutMinutes))
 	case c.activity.idleFor(sb.ID, born, sb.DestroyAfterIdleSeconds):

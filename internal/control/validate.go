@@ -34,14 +34,15 @@ func checkSnapshotName(name string) error {
 	return nil
 }
 
-func checkLifetime(l api.Lifetime) error {
+// checkLifetime takes, in hasDeadline, whether timeout_seconds has set an expiry.
+func checkLifetime(l api.Lifetime, hasDeadline bool) error {
 	within := func(field string, value, least, most int) error {
 		if value != 0 && (value < least || value > most) {
 			return invalid("%s must be between %d and %d", field, least, most)
 		}
 		return nil
 	}
-	if l.SigtermBeforeExpiry && l.TimeoutMinutes == 0 {
+	if l.SigtermBeforeExpiry && l.TimeoutMinutes == 0 && !hasDeadline {
 		return invalid("sigterm_before_expiry needs timeout_minutes")
 	}
 	return cmp.Or(
@@ -49,6 +50,16 @@ func checkLifetime(l api.Lifetime) error {
 		within("auto_pause_after_seconds", l.AutoPauseAfterSeconds, api.MinAutoPauseSeconds, api.MaxIdleSeconds),
 		within("destroy_after_idle_seconds", l.DestroyAfterIdleSeconds, api.MinDestroyIdleSeconds, api.MaxIdleSeconds),
 	)
+}
+
+func checkTimeoutSeconds(request api.CreateRequest) error {
+	switch seconds := request.TimeoutSeconds; {
+	case seconds < 0 || seconds > api.MaxTimeoutSeconds:
+		return invalid("timeout_seconds must be between 1 and %d", api.MaxTimeoutSeconds)
+	case seconds > 0 && request.TimeoutMinutes != 0:
+		return invalid("give timeout_seconds or timeout_minutes, not both")
+	}
+	return nil
 }
 
 func checkDisk(mib int) error {
