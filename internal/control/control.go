@@ -164,3 +164,16 @@ func (c *Control) System() api.SystemInfo {
 		Sandboxes: status.Sandboxes, Pooled: status.Pooled, Warming: status.Warming,
 	}
 }
+
+// Host describes the one machine.
+func (c *Control) Host(ctx context.Context) (api.Host, error) {
+	status := c.host.Status()
+	live, err := c.store.LiveSandboxes(ctx)
+	free := status.MemMiB
+	for _, sb := range live {
+		if sb.Status == api.StatusRunning {
+			free -= sb.MemMiB
+		}
+	}
+	return api.Host{ID: "local", Status: "active", FreeMiB: max(free, 0), VMCount: status.Sandboxes, Rootfses: c.Rootfs().Rootfs}, err
+}

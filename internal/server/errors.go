@@ -108,7 +108,7 @@ func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 // unbuilt matches the routes of CreateOS's API that this version lacks.
-var unbuilt = regexp.MustCompile(`^/v1/(?:(disks|hosts|metrics|devices)|sandboxes/[^/]+/` +
+var unbuilt = regexp.MustCompile(`^/v1/(?:(disks|metrics|devices)|sandboxes/[^/]+/` +
 	`(disks|checkpoints|access-token|metrics|computer))(?:/|$)`)
 
 // unrouted says why no route takes r.

@@ -41,6 +41,13 @@ func pageOf[T any](p Paging, items []T, total int) api.Page[T] {
 	return api.Page[T]{Data: items, Pagination: api.Pagination{Total: total, Limit: p.Limit, Offset: p.Offset, Count: len(items)}}
 }
 
+// pageFrom cuts a page out of a whole list.
+func pageFrom[T any](p Paging, all []T) api.Page[T] {
+	p = p.clamp(api.DefaultPageSize, api.MaxPageSize)
+	rest := all[min(p.Offset, len(all)):]
+	return pageOf(p, rest[:min(p.Limit, len(rest))], len(all))
+}
+
 // Repeatable is a request that a client may send again when its answer is lost.
 type Repeatable struct {
 	IdempotencyKey string `header:"Idempotency-Key" doc:"Up to 255 printable ASCII characters. Repeated with the same request, it gives the sandboxes that the first made"`

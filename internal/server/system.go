@@ -27,6 +27,12 @@ func (s *server) systemRoutes() {
 	route(s, operation("system", http.MethodGet, "/v1/system", "Describe the server and its pool"),
 		func(context.Context, string, *nothing) (api.SystemInfo, error) { return s.control.System(), nil })
 
+	route(s, operation("list-hosts", http.MethodGet, "/v1/hosts", "List the machines that run sandboxes: only this one"),
+		func(ctx context.Context, _ string, in *Paging) (api.Page[api.Host], error) {
+			host, err := s.control.Host(ctx)
+			return pageFrom(*in, []api.Host{host}), err
+		})
+
 	route(s, operation("disk-usage", http.MethodGet, "/v1/system/df", "Say what takes the space in the data directory"),
 		func(ctx context.Context, _ string, _ *nothing) (api.DiskUsage, error) {
 			return s.control.DiskUsage(ctx)
@@ -39,9 +45,7 @@ func (s *server) systemRoutes() {
 
 	route(s, public(operation("list-shapes", http.MethodGet, "/v1/shapes", "List the sizes of sandbox")),
 		func(_ context.Context, _ string, in *Paging) (api.Page[api.Shape], error) {
-			all, paging := control.Shapes(), in.clamp(api.DefaultPageSize, api.MaxPageSize)
-			rest := all[min(paging.Offset, len(all)):]
-			return pageOf(paging, rest[:min(paging.Limit, len(rest))], len(all)), nil
+			return pageFrom(*in, control.Shapes()), nil
 		})
 
 	route(s, public(operation("list-rootfs", http.MethodGet, "/v1/rootfs", "List the root images")),
