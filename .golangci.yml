@@ -35,10 +35,18 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/eval
             - github.com/mayfly-vm/mayfly/internal/image/oci
             - github.com/mayfly-vm/mayfly/internal/language
+            - github.com/mayfly-vm/mayfly/internal/mcp
             - github.com/mayfly-vm/mayfly/internal/tarball
             - github.com/mayfly-vm/mayfly/internal/treesync
             - github.com/mayfly-vm/mayfly/internal/try
             - github.com/mayfly-vm/mayfly/internal/version
+        mcp:
+          list-mode: lax
+          files: ["**/internal/mcp/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/client
         trees:
           list-mode: lax
           files: ["**/internal/try/**", "**/internal/treesync/**"]

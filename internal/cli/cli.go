@@ -68,7 +68,7 @@ neither set they go to the local daemon, which root starts on demand.`,
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(a.runCommand(), a.tryCommand(), a.evalCommand(), a.sandboxCommand(), a.templateCommand(), a.imageCommand(), a.systemCommand(), versionCommand())
+	root.AddCommand(a.runCommand(), a.tryCommand(), a.evalCommand(), a.sandboxCommand(), a.templateCommand(), a.imageCommand(), a.systemCommand(), a.mcpCommand(), versionCommand())
 	root.AddCommand(platform.Commands...)
 	cmd, err := root.ExecuteC()
 	a.status.clear()
