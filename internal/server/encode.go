@@ -3,7 +3,9 @@
 package server
 
 import (
+	"bytes"
 	"encoding/base64"
+	"io"
 	"unicode/utf8"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -61,4 +63,13 @@ func (e *chunkEncoder) send(n int) error {
 	text := string(e.partial[:n])
 	e.partial = append(e.partial[:0], e.partial[n:]...)
 	return e.emit(text)
+}
+
+// oneLine takes whole JSON values. It escapes U+0085, the only character that JSON
+// leaves as it is and at which Python's splitlines, and so httpx, ends a line.
+type oneLine struct{ io.Writer }
+
+func (w oneLine) Write(value []byte) (int, error) {
+	_, err := w.Writer.Write(bytes.ReplaceAll(value, []byte("\u0085"), []byte(`\u0085`)))
+	return len(value), err
 }

@@ -3,6 +3,8 @@
 package server
 
 import (
+	"encoding/json"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -35,4 +37,16 @@ func TestTheCapDoesNotSplitACharacter(t *testing.T) {
 	if got := encodeCapped([]byte(whole + "€")[:api.MaxOutputBytes+1], ""); got != whole+truncationNotice {
 		t.Fatalf("it ends in %q", got[len(whole)-3:])
 	}
+}
+
+func TestAFrameIsOneLineToAnyReader(t *testing.T) {
+	const breaks = "\n\r\v\f\x1c\x1d\x1e\u0085\u2028\u2029"
+	rapid.Check(t, func(t *rapid.T) {
+		text, answer := rapid.StringOf(rapid.RuneFrom([]rune(breaks+`\"u…Â`))).Draw(t, "text"), httptest.NewRecorder()
+		_ = (&exchange{w: answer}).beginLines().close(text)
+		line, got := strings.TrimSuffix(answer.Body.String(), "\n"), ""
+		if err := json.Unmarshal([]byte(line), &got); err != nil || got != text || strings.ContainsAny(line, breaks) {
+			t.Fatalf("%v: %q", err, line)
+		}
+	})
 }

@@ -120,7 +120,7 @@ func (x *exchange) beginLinesWith(heartbeat any) *lines {
 	x.w.Header().Set("Cache-Control", "no-store")
 	x.w.Header().Set("X-Accel-Buffering", "no") // for nginx
 	x.begin(typeNDJSON)
-	l := &lines{encoder: newEncoder(x.w), flush: http.NewResponseController(x.w).Flush}
+	l := &lines{encoder: newEncoder(oneLine{x.w}), flush: http.NewResponseController(x.w).Flush}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_ = l.flush()
