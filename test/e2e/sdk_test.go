@@ -3,31 +3,31 @@
 package e2e
 
 import (
-	"os"
-	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
 
+// The published CreateOS clients, unmodified. Each suite fails unless it has called every
+// method that docs/compatibility.md lists. slowbuild_test.go runs what needs a builder.
+
 func TestCreateOSTypeScriptSDK(t *testing.T) {
-	defer noSandboxLeft(t)
-	runSDK(t, srv, "createos.mjs")
+	t.Parallel()
+	s := clientServer(t, "--bandwidth-quota", "50GiB")
+	runSDK(t, s, "createos-ts/main.mjs")
+	leftNothing(t, s)
 }
 
-func TestCreateOSTypeScriptSDKOnTheNetwork(t *testing.T) {
-	runSDK(t, ownServer(t, append([]string{"--pool-max", "0", "--bandwidth-quota", "50GiB"}, testbed.NetworkFlags...)...), "network.mjs")
+func TestCreateOSPythonSDK(t *testing.T) {
+	t.Parallel()
+	s := clientServer(t, "--bandwidth-quota", "50GiB")
+	runClient(t, s, "test/sdk/createos-py", tool("python/bin/python"), "-Bm", "pytest")
+	leftNothing(t, s)
 }
 
-// runSDK runs the published CreateOS SDK, unmodified. A script refuses to run without a
-// loopback URL, since the SDK's default is its vendor's service.
+// runSDK runs a script of test/sdk. env has NAME=VALUE pairs.
 func runSDK(t *testing.T, s *testbed.Server, script string, env ...string) {
-	node := exec.CommandContext(t.Context(), "node", script)
-	node.Dir = "../sdk"
-	node.Env = append(append(os.Environ(), env...), "CREATEOS_SANDBOX_BASE_URL="+s.URL, "CREATEOS_SANDBOX_API_KEY="+s.Key)
-	out, err := node.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v:\n%s", err, out)
-	}
-	contains(t, "output", string(out), "all checks passed")
+	t.Helper()
+	runClient(t, s, "test/sdk", slices.Concat([]string{"env"}, env, []string{"node", script})...)
 }

@@ -179,5 +179,7 @@ func TestImagesWithTheCreateOSSDK(t *testing.T) {
 	t.Parallel()
 	s := imageServer(t)
 	check(t, internet.Push("nodeops/sandbox:alpine", onBusybox(t, v1.Config{})))
-	runSDK(t, s, "templates.mjs")
+	runSDK(t, s, "createos-ts/slow.mjs")
+	runClient(t, s, "test/sdk/createos-py", "env", "MAYFLY_TEST_BUILD=1", tool("python/bin/python"), "-Bm", "pytest", "test_templates.py")
+	leftNothing(t, s)
 }
