@@ -1,0 +1,108 @@
+"""A sandbox's files."""
+
+import os
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from .._async_io import Source, blocking
+from .._errors import APIError
+from .._local import LocalPath, pack, saving, scratch_file
+from .._request import Request
+from ..types import FileInfo
+from .transport import AsyncTransport, unbroken
+
+GuestPath = str | os.PathLike[str]
+
+
+def _octal(mode: int | None) -> str | None:
+    return None if mode is None else f"{mode:04o}"
+
+
+class AsyncFiles:
+    """A path is absolute, or relative to the image's WORKDIR. What is made belongs to its USER, or to user."""
+
+    def __init__(self, transport: AsyncTransport, sandbox_id: str) -> None:
+        self._transport, self._id = transport, sandbox_id
+
+    def _request(self, operation: str, path: GuestPath, content: Any = None, **query: object) -> Request:
+        return Request(
+            operation, (self._id,), {"path": os.fsencode(path), "permissive": True, **query}, content=content
+        )
+
+    async def _chunks(self, request: Request) -> AsyncGenerator[bytes, None]:
+        async with self._transport.open(request) as response:
+            with unbroken():
+                async for data in response.aiter_bytes():
+                    yield data
+
+    async def _save(self, request: Request, destination: LocalPath | IO[bytes]) -> None:
+        with saving(destination) as file:
+            async with aclosing(self._chunks(request)) as pieces:
+                async for data in pieces:
+                    await blocking(partial(file.write, data))
+
+    async def read(self, path: GuestPath) -> bytes:
+        return b"".join([data async for data in self.stream(path)])
+
+    async def read_text(self, path: GuestPath, *, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return (await self.read(path)).decode(encoding, errors)
+
+    def stream(self, path: GuestPath) -> AsyncGenerator[bytes, None]:
+        """Reads a file piece by piece."""
+        return self._chunks(self._request("download", path))
+
+    async def write(self, path: GuestPath, data: Source, *, mode: int | None = None, user: str | None = None) -> None:
+        """Writes a file, whole or not at all, and makes its parents."""
+        if data is None:
+            raise TypeError("data is None; for an empty file, give b''")
+        await self._transport.call(self._request("upload", path, data, mode=_octal(mode), user=user))
+
+    async def upload(self, local: LocalPath, path: GuestPath, *, user: str | None = None) -> None:
+        """Copies a local file to path, or a local directory's contents into it, with their permission bits."""
+        source = Path(local)
+        if not source.is_dir():
+            await self.write(path, source, mode=source.stat().st_mode & 0o777, user=user)
+            return
+        with scratch_file() as archive:
+            await blocking(lambda: pack(source, [], archive))
+            await self.upload_archive(archive, path, user=user)
+
+    async def download(self, path: GuestPath, local: LocalPath | IO[bytes]) -> None:
+        """Copies a file to an open file, or to a local path, which is replaced only once all has come."""
+        await self._save(self._request("download", path), local)
+
+    async def upload_archive(self, archive: Source, path: GuestPath, *, user: str | None = None) -> None:
+        """Extracts a tar archive into a directory. A string is a local file's name."""
+        source = Path(archive) if isinstance(archive, str) else archive
+        await self._transport.call(self._request("upload-archive", path, source, user=user))
+
+    async def download_archive(self, path: GuestPath, local: LocalPath | IO[bytes]) -> None:
+        """Saves a directory's contents as a tar archive. The sandbox wrote it: extract it as you would a stranger's."""
+        await self._save(self._request("download-archive", path), local)
+
+    async def stat(self, path: GuestPath) -> FileInfo:
+        """Describes a file, or a link itself."""
+        return await self._transport.fetch(FileInfo, self._request("stat", path))
+
+    async def exists(self, path: GuestPath) -> bool:
+        try:
+            await self.stat(path)
+        except APIError as error:
+            if error.errno in ("ENOENT", "ENOTDIR"):
+                return False
+            raise
+        return True
+
+    async def mkdir(self, path: GuestPath, *, mode: int | None = None, user: str | None = None) -> None:
+        """Makes a directory and its parents, unless it exists."""
+        await self._transport.call(self._request("mkdir", path, mode=_octal(mode), user=user))
+
+    async def remove(self, path: GuestPath, *, recursive: bool = False) -> None:
+        await self._transport.call(self._request("remove", path, recursive=recursive))
+
+    async def list(self, path: GuestPath) -> list[FileInfo]:
+        """A directory's entries, by name."""
+        return await self._transport.pages(FileInfo, self._request("list-files", path))

@@ -1,0 +1,142 @@
+"""What outlives a sandbox: snapshots, networks, images and templates."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from typing_extensions import Unpack
+
+from .. import types
+from .._async_io import Source, blocking, sleep
+from .._codec import encode, listed
+from .._errors import BuildError, MayflyConnectionError
+from .._local import LocalPath, dockerignore, pack, scratch_file
+from .._request import Request, backoff
+from .transport import AsyncFrames, AsyncTransport, unbroken
+
+
+class AsyncResource:
+    def __init__(self, transport: AsyncTransport) -> None:
+        self._transport = transport
+
+    async def _upload(self, archive: Source) -> str:
+        return str((await self._transport.call(Request("upload-blob", content=archive)))["id"])
+
+
+class AsyncSnapshots(AsyncResource):
+    async def get(self, id_or_name: str) -> types.Snapshot:
+        return await self._transport.fetch(types.Snapshot, Request("get-snapshot", (id_or_name,)))
+
+    async def delete(self, id_or_name: str) -> None:
+        await self._transport.call(Request("delete-snapshot", (id_or_name,)))
+
+    async def list(self, *, sandbox_id: str | None = None) -> list[types.Snapshot]:
+        return await self._transport.pages(types.Snapshot, Request("list-snapshots", query={"sandbox_id": sandbox_id}))
+
+
+class AsyncNetworks(AsyncResource):
+    async def create(self, name: str) -> types.Network:
+        return await self._transport.fetch(types.Network, Request("create-network", json={"name": name}))
+
+    async def get(self, id_or_name: str) -> types.Network:
+        return await self._transport.fetch(types.Network, Request("get-network", (id_or_name,)))
+
+    async def delete(self, id_or_name: str) -> None:
+        """It must have no members."""
+        await self._transport.call(Request("delete-network", (id_or_name,)))
+
+    async def list(self) -> list[types.Network]:
+        return await self._transport.pages(types.Network, Request("list-networks"))
+
+
+class AsyncImages(AsyncResource):
+    async def pull(self, name: str, *, registry_auth: Sequence[types.RegistryAuth] = ()) -> types.Image:
+        auth = [encode(types.RegistryAuth, entry) for entry in listed("registry_auth", registry_auth)]
+        request = Request("pull-image", json={"name": name, "registry_auth": auth})
+        return await self._transport.fetch(types.Image, request)
+
+    async def load(self, archive: Source) -> types.Image:
+        """Loads what `docker save` wrote, not compressed. A string is a local file's name."""
+        upload = await self._upload(Path(archive) if isinstance(archive, str) else archive)
+        return await self._transport.fetch(types.Image, Request("pull-image", json={"archive": upload}))
+
+    async def delete(self, name: str) -> None:
+        await self._transport.call(Request("delete-image", query={"name": name}))
+
+    async def list(self) -> list[types.Image]:
+        return await self._transport.pages(types.Image, Request("list-images"))
+
+
+class AsyncTemplates(AsyncResource):
+    async def build(
+        self,
+        name: str,
+        *,
+        dockerfile: str | os.PathLike[str] | None = None,
+        context: LocalPath | None = None,
+        wait: bool = True,
+        on_log: Callable[[str], object] | None = None,
+        **options: Unpack[types.TemplateOptions],
+    ) -> types.Template:
+        """Builds a template, and raises BuildError if that fails. Cancelling leaves the build to go on.
+
+        dockerfile is the text, or a Path; by default it is the context's. context is a directory, which is sent
+        without what its .dockerignore names, or a tar archive.
+        """
+        body = encode(types.TemplateOptions, options)
+        path = None if dockerfile is None or isinstance(dockerfile, str) else Path(dockerfile)
+        if dockerfile is None and context is not None and Path(context, "Dockerfile").is_file():
+            path = Path(context, "Dockerfile")
+        body |= {"name": name, "dockerfile": path.read_text("utf-8") if path else dockerfile}
+        if context is not None:
+            body["context"] = await self._upload_context(Path(context), path)
+        template = await self._transport.fetch(types.Template, Request("create-template", json=body))
+        return await self.wait(template.id, on_log=on_log) if wait else template
+
+    async def _upload_context(self, context: Path, dockerfile: Path | None) -> str:
+        if not context.is_dir():
+            return await self._upload(context)
+        with scratch_file() as archive:
+            await blocking(lambda: pack(context, dockerignore(context, dockerfile), archive))
+            return await self._upload(archive)
+
+    async def wait(self, id_or_name: str, *, on_log: Callable[[str], object] | None = None) -> types.Template:
+        """Passes on each line of a build's log until it ends, and raises BuildError if it failed."""
+        id, passed, failures = (await self.get(id_or_name)).id, 0, 0
+        while True:
+            async with self._transport.open(Request("template-logs", (id,), {"follow": True})) as response:
+                frames, seen = AsyncFrames(response), 0
+                try:
+                    while not (frame := await frames.read()).get("final"):
+                        if not frame.get("hb") and (seen := seen + 1) > passed:
+                            passed, failures = seen, 0
+                            if on_log:
+                                on_log(frame.get("line", ""))
+                    break
+                except MayflyConnectionError:
+                    if failures >= self._transport.max_retries:
+                        raise
+            await sleep(backoff(failures))
+            failures += 1
+        if frame["status"] == "ready":
+            return await self.get(id)
+        error = BuildError(frame.get("error") or "the build failed")
+        error.template = await self.get(id)
+        raise error
+
+    async def logs(self, id_or_name: str, *, attempt: int | None = None) -> str:
+        """A build's log so far."""
+        async with self._transport.open(Request("template-logs", (id_or_name,), {"attempt": attempt})) as response:
+            with unbroken():
+                return b"".join([data async for data in response.aiter_bytes()]).decode(errors="replace")
+
+    async def get(self, id_or_name: str) -> types.Template:
+        request = Request("get-template", (id_or_name,), {"include": "dockerfile"})
+        return await self._transport.fetch(types.Template, request)
+
+    async def delete(self, id_or_name: str) -> None:
+        """Ends its build too. Sandboxes that were made from it go on."""
+        await self._transport.call(Request("delete-template", (id_or_name,)))
+
+    async def list(self) -> list[types.Template]:
+        return await self._transport.pages(types.Template, Request("list-templates"))

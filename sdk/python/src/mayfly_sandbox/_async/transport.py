@@ -1,0 +1,172 @@
+"""Requests, their retries and their answers. It is beneath httpx's client, so no redirect is ever followed."""
+
+import json
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import httpx
+
+from .._async_io import chunks, sleep
+from .._codec import Lines, decode, to_json
+from .._endpoint import Endpoint
+from .._errors import APIError, MayflyConnectionError, MayflyError, api_error
+from .._request import Request, Retries, never_sent
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 10
+MAX_ERROR_BYTES = 1 << 20
+MAX_LISTED = 1_000_000
+
+
+@contextmanager
+def unbroken() -> Iterator[None]:
+    try:
+        yield
+    except httpx.RequestError as error:
+        raise MayflyConnectionError(f"the connection to the server broke: {error!r}") from error
+
+
+class AsyncFrames:
+    """An answer in NDJSON. Its reader stops at the last frame, so to reach its end is an error."""
+
+    def __init__(self, response: httpx.Response) -> None:
+        self.headers = response.headers
+        self._data, self._lines = response.aiter_bytes(), Lines()
+        self._frames: deque[dict[str, Any]] = deque()
+
+    async def read(self) -> dict[str, Any]:
+        while not self._frames:
+            with unbroken():
+                data = await anext(self._data, None)
+            if data is None:
+                raise MayflyConnectionError("the server's answer ended before its last frame")
+            try:
+                self._frames += self._lines.feed(data)
+            except ValueError:
+                raise MayflyConnectionError("the answer is not Mayfly's; check any proxy on the way") from None
+        frame = self._frames.popleft()
+        if "reason" in frame:
+            raise api_error(frame, None, self.headers.get("X-Request-Id"))
+        return frame
+
+    async def drain(self) -> None:
+        """Lets the connection be used again."""
+        try:
+            async for _ in self._data:
+                pass
+        except httpx.RequestError:
+            pass
+
+
+class AsyncTransport:
+    def __init__(self, endpoint: Endpoint, max_retries: int, on_wait: Callable[[str], object] | None = None) -> None:
+        self.endpoint, self.max_retries, self._on_wait = endpoint, max_retries, on_wait
+        self._http = httpx.AsyncHTTPTransport(**endpoint.options)
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def call(self, request: Request) -> Any:
+        """Returns the data in the answer's envelope."""
+        return await self._send(request, self._data)
+
+    async def fetch(self, cls: type[T], request: Request) -> T:
+        return decode(cls, await self.call(request))
+
+    async def pages(self, cls: type[T], request: Request, limit: int | None = None) -> list[T]:
+        # A guest says how long its listings are, so they need a bound.
+        most = MAX_LISTED + 1 if limit is None else limit
+        items: list[T] = []
+        while len(items) < most:
+            paging = {"offset": len(items), "limit": min(most - len(items), 10_000)}
+            page = await self.call(replace(request, query={**request.query, **paging}))
+            items += [decode(cls, item) for item in page["data"]]
+            if not page["data"] or len(items) >= page["pagination"]["total"]:
+                break
+        if limit is None and len(items) > MAX_LISTED:
+            raise MayflyError(f"there are more than {MAX_LISTED} entries; list them with a command, or give a limit")
+        return items
+
+    @asynccontextmanager
+    async def open(self, request: Request) -> AsyncIterator[httpx.Response]:
+        """Gives an answer whose body is still to be read. Leaving hangs up."""
+        response = await self._send(request, self._unread)
+        try:
+            yield response
+        finally:
+            await response.aclose()
+
+    async def _send(self, request: Request, read: Callable[[httpx.Response], Awaitable[T]]) -> T:
+        body = None if request.json is None else to_json(request.json)
+        retries = Retries(request, self.max_retries)
+        while True:
+            retry_after = ""
+            try:
+                response = await self._attempt(request, body)
+                retry_after = response.headers.get("Retry-After", "")
+                # /readyz says "no" with a 503.
+                unready = request.operation == "ready" and response.status_code == 503
+                if not (response.is_success or response.status_code == 101 or unready):
+                    raise await self._refusal(response)
+                return await read(response)
+            except MayflyError as error:
+                if (delay := retries.delay(error, retry_after)) is None:
+                    raise
+                if self._on_wait:
+                    self._on_wait(str(error))
+            await sleep(delay)
+
+    async def _attempt(self, request: Request, body: bytes | None) -> httpx.Response:
+        headers = {**self.endpoint.headers, **request.headers, "Prefer": "wait=1" if self._on_wait else "wait=20"}
+        if body is not None:
+            headers["Content-Type"] = "application/json"
+        elif request.content is not None:
+            headers["Content-Type"] = "application/octet-stream"
+        outgoing = httpx.Request(
+            request.method,
+            self.endpoint.url + request.target,
+            headers=headers,
+            content=body if request.content is None else chunks(request.content),
+            extensions={"timeout": httpx.Timeout(request.timeout, connect=CONNECT_SECONDS).as_dict()},
+        )
+        try:
+            return await self._http.handle_async_request(outgoing)
+        except httpx.RequestError as error:
+            message = f"the server went away before it answered ({error!r}); the call may or may not have happened"
+            if never_sent(error):
+                message = f"cannot reach {self.endpoint.name} ({str(error) or 'no answer'}); {self.endpoint.remedy}"
+            raise MayflyConnectionError(message) from error
+
+    async def _unread(self, response: httpx.Response) -> httpx.Response:
+        return response
+
+    async def _data(self, response: httpx.Response) -> Any:
+        return (await self._envelope(response, "data"))["data"]
+
+    async def _refusal(self, response: httpx.Response) -> APIError:
+        failure = await self._envelope(response, "reason")
+        return api_error(failure, response.status_code, response.headers.get("X-Request-Id"))
+
+    async def _envelope(self, response: httpx.Response, key: str) -> dict[str, Any]:
+        body = bytearray()
+        try:
+            with unbroken():
+                async for data in response.aiter_bytes():
+                    body += data
+                    if not response.is_success and len(body) > MAX_ERROR_BYTES:
+                        break
+            envelope = json.loads(body)
+            if isinstance(envelope, dict) and key in envelope:
+                return envelope
+        except ValueError:
+            pass
+        finally:
+            await response.aclose()
+        raise MayflyConnectionError(
+            f"the answer is not Mayfly's: {self.endpoint.name} said {response.status_code} {response.reason_phrase}; "
+            "check the URL, and any proxy on the way"
+        )

@@ -1,0 +1,134 @@
+# Generated from ../_async/commands.py by `make generate-python`. DO NOT EDIT.
+"""Commands that end with their call."""
+
+import base64
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+from .._codec import decode, to_bytes
+from .._errors import APIError, MayflyError
+from .._output import Chunk, Chunker, ExecResult, Exit
+from .._request import Request
+from .._sync_io import Source, beside, chunks
+from ..types import Signal
+from .transport import Frames, Transport
+
+Command = str | Sequence[str | os.PathLike[str]]
+
+MAX_OUTPUT_BYTES = 1 << 20
+MAX_INLINE_STDIN = 1 << 20
+
+
+def argv(command: Command) -> dict[str, Any]:
+    words = ["/bin/sh", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
+    if not words:
+        raise ValueError("the command is empty; give a program and its arguments, or a string for the shell")
+    return {"cmd": words[0], "args": words[1:]}
+
+
+def _inline(stdin: Source | None) -> str | None:
+    """Returns stdin in base64, if it can go in the request."""
+    if stdin is None:
+        return ""
+    if isinstance(stdin, str | bytes) and len(stdin) <= MAX_INLINE_STDIN:
+        return base64.b64encode(to_bytes(stdin)).decode()
+    return None
+
+
+class Stream:
+    """A running command. Iterate over it for its output."""
+
+    def __init__(self, transport: Transport, sandbox_id: str, frames: Frames) -> None:
+        self._transport, self._frames = transport, frames
+        self._ids = (sandbox_id, frames.headers.get("X-Exec-Id", ""))
+        self._chunker = Chunker()
+        self._chunks: deque[Chunk] = deque()
+        self._ending: dict[str, Any] = {}
+        self._stdin_error: Exception | None = None
+
+    def __iter__(self) -> "Stream":
+        return self
+
+    def __next__(self) -> Chunk:
+        while not self._chunks:
+            if "exit_code" in self._ending:
+                if self._stdin_error:
+                    raise self._stdin_error
+                raise StopIteration
+            frame = self._frames.read()
+            for name in ("stdout", "stderr"):
+                if name in frame:
+                    self._chunks.append(self._chunker.chunk(name, base64.b64decode(frame.pop(name))))
+            self._ending |= frame
+            if "exit_code" in frame:
+                self._chunks += self._chunker.rest()
+                self._frames.drain()
+        return self._chunks.popleft()
+
+    def wait(self) -> Exit:
+        """Waits for its end, and drops any output that has not been read."""
+        for _ in self:
+            pass
+        return decode(Exit, self._ending)
+
+    def write(self, data: Source) -> None:
+        """Returns once a command that has keep_stdin has taken data. It may need its output read meanwhile."""
+        # With a request for each piece, a source may pause for as long as it likes.
+        for piece in chunks(data):
+            self._transport.call(Request("exec-stdin", self._ids, {"keep_open": True}, content=piece))
+
+    def close_stdin(self) -> None:
+        self._transport.call(Request("exec-stdin", self._ids, content=b""))
+
+    def signal(self, signal: Signal) -> None:
+        """Signals its process group."""
+        self._transport.call(Request("exec-signal", self._ids, json={"signal": signal}))
+
+    def _feed(self, source: Source, keep_open: bool) -> None:
+        try:
+            self.write(source)
+            if not keep_open:
+                self.close_stdin()
+        except Exception as error:
+            if isinstance(error, APIError) and (error.reason == "not_found" or error.errno == "EPIPE"):
+                return  # it has ended, or wants no more
+            # It must neither wait for the rest, nor take a part for the whole.
+            if not isinstance(error, MayflyError):
+                self._stdin_error = error
+            with suppress(MayflyError):
+                self.signal("SIGKILL")
+                self._stdin_error = error
+
+
+@contextmanager
+def start(
+    transport: Transport, sandbox_id: str, body: dict[str, Any], stdin: Source | None, keep_stdin: bool
+) -> Iterator[Stream]:
+    inline = _inline(stdin)
+    body = body | {"encoding": "base64", "stream": True, "stdin": inline, "keep_stdin": keep_stdin or inline is None}
+    with transport.open(Request("exec", (sandbox_id,), json=body)) as response:
+        stream = Stream(transport, sandbox_id, Frames(response))
+        if stdin is None or inline is not None:
+            yield stream
+        else:
+            with beside(lambda: stream._feed(stdin, keep_stdin)):
+                yield stream
+
+
+def run(transport: Transport, sandbox_id: str, body: dict[str, Any], stdin: Source | None) -> ExecResult:
+    if (inline := _inline(stdin)) is not None:
+        body = body | {"encoding": "base64", "stdin": inline}
+        result = (transport.call(Request("exec", (sandbox_id,), json=body)))["result"]
+        return decode(ExecResult, result | {f"{s}_bytes": base64.b64decode(result[s]) for s in ("stdout", "stderr")})
+    output = {"stdout": bytearray(), "stderr": bytearray()}
+    with start(transport, sandbox_id, body, stdin, False) as stream:
+        for chunk in stream:
+            if len(output[chunk.stream]) <= MAX_OUTPUT_BYTES:
+                output[chunk.stream] += chunk.data
+        result = asdict(stream.wait())
+    result["truncated"] = max(map(len, output.values())) > MAX_OUTPUT_BYTES
+    return decode(ExecResult, result | {f"{s}_bytes": bytes(data[:MAX_OUTPUT_BYTES]) for s, data in output.items()})

@@ -1,0 +1,235 @@
+# Generated from ../_async/sandbox.py by `make generate-python`. DO NOT EDIT.
+"""One sandbox."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, overload
+
+from typing_extensions import Self, Unpack
+
+from .. import types
+from .._codec import decode, encode, listed, millis
+from .._errors import command_error
+from .._output import ExecResult
+from .._request import Request, keyed
+from .._scopes import Scopes
+from .._sync_io import Source, blocking, finish
+from .commands import Command, Stream, argv, run, start
+from .connection import Connection, upgrade
+from .files import Files
+from .processes import Process, Processes
+from .transport import Transport
+
+
+def _launch(command: Command, env: Mapping[str, str] | None, cwd: str | None, user: str | None) -> dict[str, Any]:
+    return argv(command) | {"env": dict(env or {}), "cwd": cwd, "user": user}
+
+
+class Sandbox:
+    """A microVM. As a context manager, it is destroyed at the end of the block."""
+
+    def __init__(self, transport: Transport, scopes: Scopes, info: types.SandboxInfo) -> None:
+        self.id = info.id
+        self.info = info
+        """As it was last seen."""
+        self.files = Files(transport, info.id)
+        self.processes = Processes(transport, info.id)
+        self._transport, self._scopes, self._ids, self._kept = transport, scopes, (info.id,), False
+
+    def __repr__(self) -> str:
+        return f"<Sandbox {self.id} {self.info.status}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._kept:
+            self.destroy()
+
+    def _call(self, operation: str, body: dict[str, Any] | None = None) -> Any:
+        return self._transport.call(Request(operation, self._ids, json=body))
+
+    def _saw(self, data: dict[str, Any]) -> None:
+        self.info = decode(types.SandboxInfo, data)
+
+    # Commands
+
+    def exec(
+        self,
+        command: Command,
+        *,
+        stdin: Source | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        user: str | None = None,
+        timeout: float | None = None,
+        check: bool = False,
+    ) -> ExecResult:
+        """Runs a list as a program and its arguments, or a string in /bin/sh. Cancelling kills it.
+
+        So does its timeout, which is an hour by default. A failure is a result, or with check a CommandError.
+        """
+        body = _launch(command, env, cwd, user) | {"timeout_ms": millis("timeout", timeout)}
+        result = run(self._transport, self.id, body, stdin)
+        if check and not result.ok:
+            raise command_error(command if isinstance(command, str) else " ".join(map(str, command)), result)
+        return result
+
+    def stream(
+        self,
+        command: Command,
+        *,
+        stdin: Source | None = None,
+        keep_stdin: bool = False,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        user: str | None = None,
+        timeout: float | None = None,
+    ) -> AbstractContextManager[Stream]:
+        """Runs a command as exec does, but gives its output as it comes, with no limit. Leaving the block kills it."""
+        body = _launch(command, env, cwd, user) | {"timeout_ms": millis("timeout", timeout)}
+        return start(self._transport, self.id, body, stdin, keep_stdin)
+
+    def spawn(
+        self,
+        command: Command,
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | None = None,
+        user: str | None = None,
+        pty: bool | tuple[int, int] = False,
+    ) -> Process:
+        """Starts a background task. pty gives it a terminal, of 24 by 80 or of (rows, cols)."""
+        body = _launch(command, env, cwd, user)
+        if pty:
+            body["pty"] = {} if isinstance(pty, bool) else {"rows": pty[0], "cols": pty[1]}
+        return Process(self._transport, self.id, self._call("start-process", body))
+
+    def run_code(self, code: str, *, timeout: float | None = None) -> types.CodeResult:
+        """Runs Python as a notebook's cell would. An exception is in the result. Cancelling interrupts it."""
+        body = {"code": code, "timeout_ms": millis("timeout", timeout)}
+        return decode(types.CodeResult, self._call("run-code", body))
+
+    def interrupt_code(self) -> bool:
+        """Raises KeyboardInterrupt in the running code, and says whether there was any."""
+        return bool((self._call("interrupt-code"))["was_running"])
+
+    def reset_code(self) -> None:
+        """Kills the interpreter. The next call has a new one."""
+        self._call("reset-code")
+
+    # State
+
+    def refresh(self) -> types.SandboxInfo:
+        self._saw(self._call("get-sandbox"))
+        return self.info
+
+    def edit(self, **options: Unpack[types.EditOptions]) -> None:
+        """Changes its labels, lifetime or ingress. Setting or disabling its timeout ends its lease."""
+        body = encode(types.EditOptions, options)
+        if "timeout_minutes" in body or body.get("disable_timeout"):
+            self._saw(blocking(lambda: self._scopes.end_lease(self.id, body)))
+        else:
+            self._saw(self._call("edit-sandbox", body))
+
+    def keep(self) -> Self:
+        """Has it outlive its block: until it is destroyed, or until a timeout that you gave it."""
+        if (member := self._scopes.member(self.id)) and member.leased:
+            self.edit(disable_timeout=True)
+        self._scopes.remove(self.id)
+        self._kept = True
+        return self
+
+    def destroy(self) -> None:
+        """Ends it, even if this call is cancelled. It is no error if it has ended already."""
+        finish(lambda: self._saw(self._scopes.destroy(self.id)))
+
+    def pause(self) -> None:
+        self._saw(self._call("pause-sandbox"))
+
+    def resume(self, *, cold_boot: bool = False) -> None:
+        self._saw(self._call("resume-sandbox", {"cold_boot": cold_boot}))
+
+    @overload
+    def fork(self, *, idempotency_key: str | None = None, **options: Unpack[types.ForkOptions]) -> Self: ...
+
+    @overload
+    def fork(
+        self, count: int, *, idempotency_key: str | None = None, **options: Unpack[types.ForkOptions]
+    ) -> list[Self]: ...
+
+    def fork(
+        self, count: int | None = None, *, idempotency_key: str | None = None, **options: Unpack[types.ForkOptions]
+    ) -> Self | list[Self]:
+        """Returns a copy, with its processes running, or with a count a list of them. They share its scope."""
+        if count is not None and count < 1:
+            raise ValueError("count must be at least 1")
+        body, member = encode(types.ForkOptions, options), self._scopes.member(self.id)
+        leased = member is not None and member.leased and "timeout_minutes" not in body
+        data = self._transport.call(keyed("fork-sandbox", self._ids, body | {"count": count}, idempotency_key))
+        copies = [type(self)(self._transport, self._scopes, decode(types.SandboxInfo, c)) for c in data["children"]]
+        if member:
+            self._scopes.add(member.scope, [copy.id for copy in copies], leased)
+        return copies[0] if count is None else copies
+
+    def snapshot(self, name: str | None = None, *, type: Literal["full", "disk"] = "full") -> types.Snapshot:
+        """Saves its state. The snapshot lasts until it is deleted."""
+        return decode(types.Snapshot, self._call("create-snapshot", {"name": name, "type": type}))
+
+    def rollback(self, snapshot: str | types.Snapshot, *, cold_boot: bool = False) -> None:
+        id = snapshot if isinstance(snapshot, str) else snapshot.id
+        self._saw(self._call("rollback-sandbox", {"snapshot_id": id, "cold_boot": cold_boot}))
+
+    def resize(self, *, disk_mib: int) -> None:
+        self._saw(self._call("resize-sandbox", {"disk_mib": disk_mib}))
+
+    def logs(self) -> types.Logs:
+        """Its console, its monitor's errors and its cause of death."""
+        return decode(types.Logs, self._call("sandbox-logs"))
+
+    # Network
+
+    def egress(self) -> list[str]:
+        return list((self._call("get-egress"))["egress"])
+
+    def set_egress(self, rules: Sequence[str]) -> None:
+        """Replaces its rules. ["@none"] allows nothing; [] is the server's default, which usually allows all."""
+        self._call("set-egress", {"egress": listed("rules", rules)})
+        self.refresh()
+
+    def egress_log(self) -> types.EgressLog:
+        return decode(types.EgressLog, self._call("get-egress-log"))
+
+    def clear_egress_log(self) -> None:
+        self._call("clear-egress-log")
+
+    def bandwidth(self) -> types.Bandwidth:
+        return decode(types.Bandwidth, self._call("get-bandwidth"))
+
+    def recharge(self, add_bytes: int) -> types.Bandwidth:
+        """Adds to its bandwidth quota."""
+        return decode(types.Bandwidth, self._call("recharge-bandwidth", {"add_bytes": add_bytes}))
+
+    def url(self, port: int, *, expires_in_seconds: int | None = None) -> types.URL:
+        """The URL of a port, with a new token if it requires one. It needs ingress_enabled."""
+        return decode(types.URL, self._call("make-url", {"port": port, "expires_in_seconds": expires_in_seconds}))
+
+    def attach_network(self, network: str) -> None:
+        self._call("attach-network", {"id": network})
+        self.refresh()
+
+    def detach_network(self, network: str) -> None:
+        self._transport.call(Request("detach-network", (self.id, network)))
+        self.refresh()
+
+    def add_ssh_keys(self, keys: Sequence[str]) -> int:
+        """Adds public keys, and returns how many it has."""
+        return int((self._call("add-ssh-keys", {"keys": listed("keys", keys)}))["count"])
+
+    def connect(self, port: int) -> AbstractContextManager[Connection]:
+        """Connects to a port, even one on its loopback, whatever its egress rules and ingress."""
+        return upgrade(self._transport, "tunnel", self.id, str(port))
+
+    def connect_ssh(self) -> AbstractContextManager[Connection]:
+        """Connects to the SSH server that every sandbox has."""
+        return upgrade(self._transport, "ssh", self.id)
