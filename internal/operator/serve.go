@@ -18,6 +18,7 @@ import (
 
 	"github.com/mayfly-vm/mayfly/internal/control"
 	"github.com/mayfly-vm/mayfly/internal/dirs"
+	"github.com/mayfly-vm/mayfly/internal/eqvps"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/host"
 	"github.com/mayfly-vm/mayfly/internal/ingress"
@@ -154,7 +155,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	scorer := judge.New(sandboxes)
 	defer scorer.Close()
 
-	handler := server.New(sandboxes, scorer, log)
+	handler := eqvps.Mount(server.New(sandboxes, scorer, log), log)
 	if o.idleExit > 0 {
 		ctx, handler = untilIdle(ctx, handler, o.idleExit, func() bool {
 			wakeable, _ := db.HasIngress(context.Background())
