@@ -1,0 +1,94 @@
+// Where the server is, and how to connect to it.
+import { closeSync, openSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import { connect, type Socket } from "node:net";
+import { basename, dirname, resolve } from "node:path";
+import type { Duplex } from "node:stream";
+
+const DEFAULT_URL = "http://127.0.0.1:7780";
+const DEFAULT_DATA_DIR = "/var/lib/mayfly";
+const MAX_SOCKET_PATH = 103;
+
+// The timeout closes idle connections before a server or a proxy does. It cuts no request short.
+const POOL = { keepAlive: true, timeout: 4000 };
+
+export interface EndpointOptions {
+  /** The server's URL; MAYFLY_URL if absent. With no URL and no key, the client uses the local daemon's socket. */
+  url?: string | undefined;
+  /** MAYFLY_API_KEY if absent. */
+  api_key?: string | undefined;
+  /** Use the socket of this data directory's daemon, whatever the environment says. */
+  data_dir?: string | undefined;
+  /** Makes the connections to a URL, as for a private CA or a proxy. */
+  agent?: http.Agent | undefined;
+}
+
+export interface Endpoint {
+  /** For messages. */
+  name: string;
+  /** What to try if it cannot be reached. */
+  remedy: string;
+  request(method: string, path: string, headers: http.OutgoingHttpHeaders): http.ClientRequest;
+}
+
+export function findEndpoint(options: EndpointOptions): Endpoint {
+  if (options.data_dir) {
+    if (options.url ?? options.api_key ?? options.agent) throw new TypeError("data_dir goes with no url, api_key or agent");
+    return local(options.data_dir);
+  }
+  const url = options.url || process.env.MAYFLY_URL;
+  const key = (options.api_key ?? process.env.MAYFLY_API_KEY)?.trim();
+  return url || key ? remote(url || DEFAULT_URL, key, options.agent) : local(process.env.MAYFLY_DATA_DIR || DEFAULT_DATA_DIR);
+}
+
+function remote(text: string, key: string | undefined, given: http.Agent | undefined): Endpoint {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !["http:", "https:"].includes(url.protocol) || url.search || url.hash) {
+    throw new TypeError(`${JSON.stringify(text)} is not a server's URL; it should look like ${DEFAULT_URL}`);
+  }
+  if (key && /[^ -~]/.test(key)) throw new TypeError("the API key has a character that no key has; copy it again");
+  const protocol = url.protocol === "https:" ? https : http;
+  const agent = given ?? new protocol.Agent(POOL);
+  const prefix = url.pathname.replace(/\/+$/, "");
+  return {
+    name: url.origin + prefix,
+    remedy: "check MAYFLY_URL, and that the server is running",
+    request: (method, path, headers) =>
+      protocol.request(url, { agent, method, path: prefix + path, headers: key ? { ...headers, "X-Api-Key": key } : headers }),
+  };
+}
+
+function local(dataDir: string): Endpoint {
+  const name = resolve(dataDir, "mayfly.sock");
+  const agent = new SocketAgent(name);
+  return {
+    name,
+    remedy: "start `sudo mayfly serve` and run as root, or set MAYFLY_URL and MAYFLY_API_KEY",
+    request: (method, path, headers) => http.request({ agent, host: "mayfly", method, path, headers }),
+  };
+}
+
+class SocketAgent extends http.Agent {
+  constructor(private readonly path: string) {
+    super(POOL);
+  }
+
+  override createConnection(_: unknown, done?: (error: Error | null, socket: Duplex) => void): Socket | undefined {
+    try {
+      return connectUnix(this.path).setTimeout(POOL.timeout);
+    } catch (error) {
+      (done as ((error: unknown) => void) | undefined)?.(error);
+      return undefined;
+    }
+  }
+}
+
+/** A path that is too long for a socket's address is reached through its directory's descriptor. */
+function connectUnix(path: string): Socket {
+  if (Buffer.byteLength(path) <= MAX_SOCKET_PATH || process.platform !== "linux") return connect(path);
+  const dir = openSync(dirname(path), "r");
+  return connect(`/proc/self/fd/${dir}/${basename(path)}`).once("close", () => {
+    closeSync(dir);
+  });
+}
