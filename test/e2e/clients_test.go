@@ -48,3 +48,10 @@ func leftNothing(t *testing.T, s *testbed.Server) {
 	check(t, err)
 	equal(t, "sandboxes left", len(live), 0)
 }
+
+func inRepository(t *testing.T, name string) string {
+	t.Helper()
+	path, err := filepath.Abs(filepath.Join("../..", name))
+	check(t, err)
+	return path
+}
