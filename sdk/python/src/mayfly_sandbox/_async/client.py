@@ -70,9 +70,9 @@ class AsyncMayfly:
     ) -> AsyncIterator[AsyncSandbox]:
         """A sandbox for one block, which destroys it and its forks unless they are kept.
 
-        Unless you give timeout_minutes they are leased: if this process is killed, they go within 10 minutes.
+        Unless you give a timeout they are leased: if this process is killed, they go within 10 minutes.
         """
-        if leased := options.get("timeout_minutes") is None:
+        if leased := options.get("timeout_minutes") is None and options.get("timeout_seconds") is None:
             options["timeout_minutes"] = LEASE_MINUTES
         scope = Scope()
         sandbox = await self.create(idempotency_key=idempotency_key, **options)

@@ -2,14 +2,14 @@
 
 import json
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import httpx
 
-from .._async_io import chunks, sleep
+from .._async_io import sleep, upload
 from .._codec import Lines, decode, to_json
 from .._endpoint import Endpoint
 from .._errors import APIError, MayflyConnectionError, MayflyError, api_error
@@ -126,15 +126,16 @@ class AsyncTransport:
             headers["Content-Type"] = "application/json"
         elif request.content is not None:
             headers["Content-Type"] = "application/octet-stream"
-        outgoing = httpx.Request(
-            request.method,
-            self.endpoint.url + request.target,
-            headers=headers,
-            content=body if request.content is None else chunks(request.content),
-            extensions={"timeout": httpx.Timeout(request.timeout, connect=CONNECT_SECONDS).as_dict()},
-        )
+        url = self.endpoint.url + request.target
+        timeout = httpx.Timeout(request.timeout, connect=CONNECT_SECONDS).as_dict()
+
+        def outgoing(content: bytes | Iterable[bytes] | None) -> httpx.Request:
+            return httpx.Request(request.method, url, headers=headers, content=content, extensions={"timeout": timeout})
+
         try:
-            return await self._http.handle_async_request(outgoing)
+            if request.content is not None:
+                return await upload(self._http, self.endpoint.options, outgoing, request.content)
+            return await self._http.handle_async_request(outgoing(body))
         except httpx.RequestError as error:
             message = f"the server went away before it answered ({error!r}); the call may or may not have happened"
             if never_sent(error):

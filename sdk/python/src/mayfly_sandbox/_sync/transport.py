@@ -3,7 +3,7 @@
 
 import json
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from .._codec import Lines, decode, to_json
 from .._endpoint import Endpoint
 from .._errors import APIError, MayflyConnectionError, MayflyError, api_error
 from .._request import Request, Retries, never_sent
-from .._sync_io import chunks, sleep
+from .._sync_io import sleep, upload
 
 T = TypeVar("T")
 
@@ -127,15 +127,16 @@ class Transport:
             headers["Content-Type"] = "application/json"
         elif request.content is not None:
             headers["Content-Type"] = "application/octet-stream"
-        outgoing = httpx.Request(
-            request.method,
-            self.endpoint.url + request.target,
-            headers=headers,
-            content=body if request.content is None else chunks(request.content),
-            extensions={"timeout": httpx.Timeout(request.timeout, connect=CONNECT_SECONDS).as_dict()},
-        )
+        url = self.endpoint.url + request.target
+        timeout = httpx.Timeout(request.timeout, connect=CONNECT_SECONDS).as_dict()
+
+        def outgoing(content: bytes | Iterable[bytes] | None) -> httpx.Request:
+            return httpx.Request(request.method, url, headers=headers, content=content, extensions={"timeout": timeout})
+
         try:
-            return self._http.handle_request(outgoing)
+            if request.content is not None:
+                return upload(self._http, self.endpoint.options, outgoing, request.content)
+            return self._http.handle_request(outgoing(body))
         except httpx.RequestError as error:
             message = f"the server went away before it answered ({error!r}); the call may or may not have happened"
             if never_sent(error):
