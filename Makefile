@@ -1,7 +1,7 @@
 SHELL := /bin/bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup run test test-full test-images test-kvm kvm-slice unit e2e lint bench generate generate-api clean host-packages test-packages test-assets
+.PHONY: build setup run test test-full test-images test-kvm kvm-slice unit race e2e lint bench generate generate-api clean host-packages test-packages test-assets
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT := v2.13.2
@@ -36,10 +36,15 @@ run: setup
 	$(AS_ROOT) bin/mayfly run -- sh -c 'echo "Hello from $$(hostname), a microVM with its own Linux $$(uname -r)"' </dev/null
 	$(AS_ROOT) bin/mayfly eval examples/eval/samples.jsonl --problems examples/eval/problems.jsonl -k 1,3 --out bin/example_results.jsonl
 
-# Making the images leaves a core free, so the linters run meanwhile.
+# Two sets of targets at once. The first's output comes when both have ended.
+define together
+	log=$$(mktemp); $(MAKE) $(1) >$$log 2>&1 & $(MAKE) $(2) && passed=true || passed=false; wait $$! || passed=false; cat $$log; rm $$log; $$passed
+endef
+
+# Making the images leaves a core free, and so do the end-to-end tests that must run alone.
 test: host-packages test-packages
-	$(MAKE) test-assets $(OUTER) & $(MAKE) lint && linted=true || linted=false; wait $$! && $$linted
-	$(MAKE) unit e2e kvm-slice
+	$(call together,test-assets $(OUTER) race,lint packed-python packed-typescript)
+	$(call together,unit kvm-slice,e2e)
 
 test-full: export MAYFLY_TEST_FULL := 1
 test-full: lint unit e2e test-images test-kvm
@@ -48,13 +53,16 @@ test-full: lint unit e2e test-images test-kvm
 unit: test-packages
 	RAPID_SEED=1 RAPID_NOFAILFILE=true go test -race -count=1 $$(go list ./... | grep -v /test/e2e)
 
-# `make e2e RUN=TestName` runs some of them. The server too has the race detector, and
-# the points at which a test can have it kill itself. Without -trimpath, it shares the unit tests' compiling.
-e2e test-images: test-packages test/sdk/node_modules test-assets packed-python packed-typescript
-	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
+# The server under test has the race detector, and the points at which a test can have it
+# kill itself. Without -trimpath, it shares the unit tests' compiling.
+race: test-packages build
 	go build -buildvcs=false -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck ./test/standin
 	cp bin/mayfly-guest $(TOOLS)/race/
+
+# `make e2e RUN=TestName` runs some of them.
+e2e test-images: test/sdk/node_modules test-assets race packed-python packed-typescript
+	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
 	go test -race -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
 		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
@@ -116,7 +124,7 @@ host-packages:
 
 test-packages:
 	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm xfsprogs=/usr/sbin/mkfs.xfs e2fsprogs=/usr/sbin/mke2fs \
-		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git
+		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq
 
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
 	GOBIN=$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

@@ -78,7 +78,8 @@ func TestTheManualsPythonAndTypeScript(t *testing.T) {
 
 // standIns are for what a shell sample takes from the internet, or from a machine's own Mayfly.
 var standIns = []string{
-	"export MAYFLY_URL=http://127.0.0.1:7780 MAYFLY_API_KEY=$(sudo cat /var/lib/mayfly/admin.key)", "",
+	"http://127.0.0.1:7780", "$MAYFLY_URL",
+	"$(sudo cat /var/lib/mayfly/admin.key)", "$MAYFLY_API_KEY",
 	"sudo bin/mayfly", "mayfly",
 	"--egress example.com -- curl https://example.com", "--egress a.test -- curl -k https://a.test",
 	"apt-get update && apt-get install -y jq", "curl a.test",
@@ -94,6 +95,10 @@ var unrun = map[string]string{
 	"make ":                               "it is what runs these tests",
 	"sudo mayfly ":                        "it would change this machine's own Mayfly",
 	"mayfly stop":                         "likewise",
+	"claude ":                             "it is not installed",
+	"pip install ":                        "the Makefile installs the SDKs, while it has a network",
+	"npm install ":                        "likewise",
+	"(cd sdk/typescript ":                 "likewise",
 	"mayfly serve ":                       "it does not end",
 	"curl -X POST 'http://127.0.0.1:1029": "it is for a guest, where TestASandboxPausesAndDeletesItself runs it",
 	"echo pause >/run/self":               "likewise",
@@ -126,7 +131,7 @@ func runShellSamples(t *testing.T, s *testbed.Server, page string, files map[str
 	}
 	for _, one := range samples(t, "sh") {
 		if one.page == page {
-			out := runClient(t, s, dir, "env", "HOME="+home, "TOKEN=secret", "PATH="+home+"/bin:"+tool("python/bin")+":"+os.Getenv("PATH"), "bash", "-euxo", "pipefail", "-c", forShell(one.text))
+			out := runClient(t, s, dir, "env", "HOME="+home, "TOKEN=secret", "INSPECT_EVAL_MODEL=mockllm/model", "PATH="+home+"/bin:"+tool("python/bin")+":"+os.Getenv("PATH"), "bash", "-euxo", "pipefail", "-c", forShell(one.text))
 			if strings.Contains(out, `"reason":`) { // curl itself succeeds
 				t.Errorf("the server refused something:\n%s", out)
 			}

@@ -21,6 +21,7 @@ func TestImagesTheManualsShellSamples(t *testing.T) {
 		"test_it.py": sampleProject["project/test_it.py"], "requirements.txt": "# none\n", "fix.diff": patch, "a.diff": patch, "b.diff": patch, "src/main.c": "",
 		"package.json": `{"scripts": {"test": "true"}}`, "package-lock.json": `{"lockfileVersion": 3, "packages": {"": {}}}`,
 		"tasks.jsonl": `{"task_id": "sum", "tests": [{"input": "1 2\n", "output": "3\n"}]}`,
+		"task.py":     "from inspect_ai import Task, task\nfrom inspect_ai.dataset import Sample\n@task\ndef one(): return Task([Sample('?', setup='true')])\n",
 		"all.jsonl":   `{"task_id": "sum", "model": "a", "completion": "print(3)"}`,
 	}
 	maps.Copy(files, sampleProject)
