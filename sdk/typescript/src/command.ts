@@ -1,7 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
 
 import { ignore, only, type Payload, refuseUnknown, release, toArgv, toBytes, toPayload } from "./arguments.js";
-import { ApiError, apiError, CommandError, MayflyError, NotFoundError } from "./errors.js";
+import { ApiError, apiError, CommandError, ConnectionError, MayflyError, NotFoundError } from "./errors.js";
 import { Decoder, Turns } from "./pieces.js";
 import type { Lines, Transport } from "./transport.js";
 import type { CallOptions, CommandLine, Content, ExecResult, Exit, Output, Schemas, SignalName } from "./types.js";
@@ -78,11 +78,10 @@ export class Command implements AsyncIterable<Output>, AsyncDisposable {
     signal?.addEventListener("abort", abort);
     void this.#ended.then(() => signal?.removeEventListener("abort", abort));
     if (input === undefined) return;
-    this.#feed(input, keep_stdin, this.#over.signal).catch((error: unknown) => {
-      // A command need not read all its input, but must not take a part of it for the whole.
-      const unread = error instanceof NotFoundError || (error instanceof ApiError && error.errno === "EPIPE");
-      if (!unread) this.#end(error);
+    this.#feed(input, keep_stdin, this.#over.signal).catch(async (error: unknown) => {
       release(input);
+      // A command need not read all its input, but must not be left waiting for what will never come.
+      if (!(await this.#wantsNoMore(error))) this.#end(error);
     });
   }
 
@@ -140,6 +139,12 @@ export class Command implements AsyncIterable<Output>, AsyncDisposable {
 
   #feed(payload: Payload, keep_open: boolean, signal: AbortSignal | undefined): Promise<void> {
     return this.#writes.take(() => this.#transport.call("exec-stdin", { path: this.#path(), query: { keep_open }, payload, signal }));
+  }
+
+  async #wantsNoMore(error: unknown): Promise<boolean> {
+    // A refusal that comes in the middle of a body can be lost with its connection, so ask again.
+    const refusal = error instanceof ConnectionError ? await this.#feed(Buffer.alloc(0), true, this.#over.signal).catch((again: unknown) => again) : error;
+    return refusal instanceof NotFoundError || (refusal instanceof ApiError && refusal.errno === "EPIPE");
   }
 
   #path() {

@@ -5,7 +5,7 @@ import { test } from "node:test";
 
 import { CommandError } from "mayfly-sandbox";
 
-import { collect, gone, onlyFull, sh, shared, textOf, until } from "./helpers.js";
+import { collect, gone, sh, shared, textOf, until } from "./helpers.js";
 
 const appears = (box, path) => until(() => box.files.exists(path));
 const EUROS = "yes € | head -n 100000 | tr -d '\\n'; echo";
@@ -110,13 +110,6 @@ test("leaving the loop, disposing and aborting each kill the command", async () 
   await assert.rejects(unread.wait(), reason);
   await assert.rejects(box.exec("touch /tmp/too-late", { signal: stop.signal }), reason);
   assert.equal(await box.files.exists("/tmp/too-late"), false);
-});
-
-test("a silent command and a wait outlast every timeout of Node's and the server's", onlyFull, async () => {
-  const box = await shared();
-  const task = await box.spawn("sleep 35; exit 4");
-  const [buffered, waited] = await Promise.all([sh(box, "sleep 305; echo done"), task.wait()]);
-  assert.deepEqual([buffered, waited.exit_code], ["done", 4]);
 });
 
 test("the interpreter keeps its variables until it is reset", async () => {

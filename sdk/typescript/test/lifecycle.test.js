@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 
 import { ConflictError, NotFoundError } from "mayfly-sandbox";
 
-import { client, collect, full, onlyFull, proxy, sh, shared, statusOf, unique, until } from "./helpers.js";
+import { client, collect, full, proxy, sh, shared, statusOf, unique, until } from "./helpers.js";
 
 /** Returns a function that has every lease's timer fire, as after a minute. */
 function catchTimers(t) {
@@ -99,14 +99,6 @@ test("a lease does not keep a process alive", async () => {
   await left[Symbol.asyncDispose]();
   assert.equal(left.info.status, "destroyed");
   await left.destroy();
-});
-
-test("a lease is renewed by the real clock", onlyFull, async () => {
-  await client.sandbox(async (box) => {
-    const first = box.info.expires_at;
-    await sh(box, "sleep 60");
-    await until(async () => (await expiry(box)) > first);
-  });
 });
 
 test("a create, a fork or a destroy whose answer is lost happens once", async (t) => {

@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
-import { setImmediate as turn } from "node:timers/promises";
+import { setImmediate as turn, setTimeout as sleep } from "node:timers/promises";
 import { inspect } from "node:util";
 
 import { ApiError, BusyError, ConnectionError, Mayfly } from "mayfly-sandbox";
@@ -162,6 +162,21 @@ test("verdicts are put in order, and a stream without its last frame is an error
   assert.deepEqual(await client.score({ programs: [{}] }), [{ index: 9 }, { index: 10 }]);
   await assert.rejects(client.score({ programs: [{}] }), ConnectionError);
   await assert.rejects((await box.stream("true")).wait(), ConnectionError);
+});
+
+test("input whose connection breaks is an error, unless the command had ended", async (t) => {
+  for (const ended of [true, false]) {
+    let output;
+    const { box } = await mockSandbox(t, (_, response, n) => {
+      if (n === 1) (output = response).writeHead(200, { "X-Exec-Id": "e" }).flushHeaders();
+      else if (n === 2) response.destroy();
+      else if (!ended) succeed(response, {});
+      else refuse(response.on("close", () => sleep(50).then(() => output.end('{"exit_code":0}\n'))), 404, "not_found");
+    });
+    const exit = (await box.stream("true", { stdin: "x" })).wait();
+    if (ended) assert.equal((await exit).exit_code, 0);
+    else await assert.rejects(exit, ConnectionError);
+  }
 });
 
 test("output is the same wherever its frames and its packets are cut", async (t) => {
