@@ -28,8 +28,7 @@ func TestPythonSDK(t *testing.T) {
 		"harness": "passed: ['sum']", "fork_winner": "sort -n", "locked_down": "denied  dns elsewhere.test", "two_agents": "count the mayflies",
 	} {
 		t.Run(example, func(t *testing.T) {
-			script, err := filepath.Abs("../../examples/python/" + example + ".py")
-			check(t, err)
+			script := inRepository(t, "examples/python/"+example+".py")
 			contains(t, "output", runClient(t, s, t.TempDir(), tool("packed/python/bin/python"), "-I", script), says)
 		})
 	}

@@ -3,6 +3,7 @@
 import os
 import pickle
 import socket
+import ssl
 
 import mayfly_sandbox
 import pytest
@@ -77,6 +78,16 @@ def test_a_proxy_in_the_environment_is_not_for_loopback(proxy, monkeypatch):
     proxy.plan("GET", "/healthz", reply(200, {"data": {}}))
     Mayfly("http://mayfly.test").health()
     assert [request.path for request in proxy.seen] == ["http://mayfly.test/healthz"]
+
+
+def test_a_certificate_is_checked():
+    """The test host a.test is no Mayfly, but it has TLS."""
+    with pytest.raises(MayflyConnectionError, match="CERTIFICATE_VERIFY_FAILED"):
+        Mayfly("https://203.0.113.10", "key", max_retries=0).health()
+    trusting = ssl.create_default_context(cafile=os.environ["MAYFLY_TEST_CA"])
+    trusting.check_hostname = False
+    with pytest.raises(MayflyConnectionError, match="not Mayfly's"):
+        Mayfly("https://203.0.113.10", "key", max_retries=0, ssl_context=trusting).health()
 
 
 def test_a_misspelt_keyword_sends_nothing(flaky, proxy):

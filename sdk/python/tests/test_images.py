@@ -1,16 +1,28 @@
+import io
 import os
+import tarfile
 
 import pytest
-from mayfly_sandbox import BuildError, InvalidError, Mayfly, NotFoundError
-from support import cut
+from mayfly_sandbox import BuildError, DiskFullError, InvalidError, Mayfly, NotFoundError
+from support import cut, refuse
 
 BUSYBOX = "registry.test/busybox:1"
 
 
-def test_refusals(client, unique, tmp_path):
-    (tmp_path / "Dockerfile").write_text("FROM base\nNONSENSE\n")
-    with pytest.raises(InvalidError, match="(?i)nonsense"):
+@pytest.mark.parametrize(("ignore", "sent"), [(".dockerignore", "a"), ("Dockerfile.dockerignore", "b")])
+def test_what_is_ignored_is_not_sent(proxy, unique, tmp_path, ignore, sent):
+    for name, text in {"Dockerfile": "", "a": "", "b": "", ".dockerignore": "*", ignore: f"*\n!{sent}"}.items():
+        (tmp_path / name).write_text(text)
+    proxy.plan("POST", "/uploads", refuse(507, "disk_full"))
+    with Mayfly(proxy.url) as client, pytest.raises(DiskFullError):
         client.templates.build(unique, context=tmp_path)
+    with tarfile.open(fileobj=io.BytesIO(proxy.seen[0].body)) as tar:
+        assert tar.getnames() == [sent]
+
+
+def test_refusals(client, unique):
+    with pytest.raises(InvalidError, match="(?i)nonsense"):
+        client.templates.build(unique, dockerfile="FROM base\nNONSENSE\n")
     for call in (client.templates.wait, client.templates.logs, client.templates.delete):
         with pytest.raises(NotFoundError):
             call(unique)
@@ -47,7 +59,6 @@ def test_a_build_with_a_context(client, proxy, unique, tmp_path):
     proxy.plan("GET", "/logs", cut(2))
     with Mayfly(proxy.url) as flaky:
         template = flaky.templates.build(unique, context=tmp_path, build_args={"WORD": "x"}, on_log=lines.append)
-    assert b"hush" not in proxy.requests("POST", "/uploads")[0].body
     assert (template.status, template.dockerfile) == ("ready", dockerfile)
     assert "said-x" in lines
     assert len(lines) == len(client.templates.logs(unique).splitlines())
