@@ -40,8 +40,8 @@ func TestOutputIsCutBetweenCharactersAndCounted(t *testing.T) {
 func TestEndlessOutputTakesBoundedMemory(t *testing.T) {
 	var output capture
 	var all []byte
-	for i := 0; len(all) < 5*maxKeptBytes; i++ {
-		piece := fmt.Appendf(nil, "%*d", 1+i*7919%60000, i)
+	for i := 0; len(all) < 4*maxKeptBytes; i++ {
+		piece := fmt.Appendf(nil, "%*d", 1+i*79190%300_000, i)
 		_, _ = output.Write(piece)
 		all = append(all, piece...)
 		if held := cap(output.head) + cap(output.tail); held > 3*maxKeptBytes {

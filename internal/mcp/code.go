@@ -65,11 +65,10 @@ func (c *call) runCode(ctx context.Context, in codeInput) (out content, _ error)
 }
 
 func (c *content) addFigures(figures []api.Figure) {
-	for i, figure := range figures[:min(len(figures), maxImages)] {
-		if picture, err := asImage(figure.PNG); err != nil {
+	shown := figures[:min(len(figures), maxImages)]
+	for i, figure := range shown {
+		if err := c.addImage(figure.PNG, maxImageBytes/len(shown)); err != nil {
 			c.say("[Figure %d is not shown: %v.]", i+1, err)
-		} else {
-			*c = append(*c, picture)
 		}
 	}
 	if len(figures) > maxImages {

@@ -37,7 +37,11 @@ const (
 	maxNoteBytes       = 300 // of a name, a reason or a command in a list
 	maxListedProcesses = 5
 
-	maxImages     = 4
-	maxImageBytes = 2 << 20
-	maxImageSide  = 4096
+	maxImages = 4
+	// maxImageBytes is for all of a result's. The official Python client takes no message over 1 MiB by HTTP.
+	maxImageBytes = 512 << 10
+	maxImageSide  = 2000
+	// Up to these, a larger image is shrunk.
+	maxImageFileBytes = 16 << 20
+	maxImagePixels    = 25_000_000
 )

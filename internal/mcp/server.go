@@ -5,6 +5,7 @@ package mcp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -17,7 +18,7 @@ import (
 	"github.com/mayfly-vm/mayfly/client"
 )
 
-// AnyRootfs, in Options.AllowedRootfs, allows every image and template.
+// AnyRootfs in Options.AllowedRootfs allows every image and template.
 const AnyRootfs = "*"
 
 // Options are what the user has chosen. No tool changes them.
@@ -86,10 +87,10 @@ func ServeStdio(ctx context.Context, options Options) error {
 	case err = <-ended:
 	case <-ctx.Done():
 	}
-	if errors.Is(err, io.EOF) {
+	if err == nil || errors.Is(err, io.EOF) {
 		return nil
 	}
-	return err
+	return fmt.Errorf("the session broke off: %w; an MCP client must be on stdin and stdout, with JSON-RPC messages of up to %d MiB", err, maxMessageBytes>>20)
 }
 
 type sessionKey struct{}

@@ -170,7 +170,7 @@ func (s *session) keepLeases() {
 		s.forEach(s.ctx, s.ids(), "renew the lease of", func(ctx context.Context, id string) error {
 			_, err := s.Client.Edit(ctx, id, api.EditRequest{TimeoutMinutes: new(leaseMinutes)})
 			if api.ReasonOf(err) == api.ReasonConflict || s.ctx.Err() != nil {
-				return nil // it has ended, or is about to
+				return nil //nolint:nilerr // it has ended, or is about to
 			}
 			return err
 		})

@@ -47,15 +47,13 @@ func (s span) read(file io.Reader, size int64) (out content, _ error) {
 	case s.Encoding != "":
 		return s.excerpt(r, size)
 	case slices.Contains([]string{"image/png", "image/jpeg", "image/gif"}, kind) && bytes.IndexByte(start, 0) >= 0:
-		data, err := io.ReadAll(io.LimitReader(r, maxImageBytes+1))
+		data, err := io.ReadAll(io.LimitReader(r, maxImageFileBytes+1))
 		if err != nil {
 			return nil, err
 		}
-		picture, err := asImage(data)
-		if err != nil {
+		if err := out.addImage(data, maxImageBytes); err != nil {
 			return nil, fmt.Errorf("this %s of %d bytes cannot be shown: %w", kind, size, err)
 		}
-		out = content{picture}
 	case bytes.IndexByte(start, 0) >= 0:
 		out.say("[A binary file (%s) of %d bytes. Examine it with run_command or run_code, or set encoding to base64 for its bytes.]", kind, size)
 	default:

@@ -111,8 +111,9 @@ func TestOddFiles(t *testing.T) {
 		{span{}, picture(2, func(w io.Writer, m image.Image) error { return jpeg.Encode(w, m, nil) }), []string{"image/jpeg"}},
 		{span{}, picture(2, func(w io.Writer, m image.Image) error { return gif.Encode(w, m, nil) }), []string{"image/gif"}},
 		{span{}, small[:50], []string{"this image/png of 50 bytes cannot be shown: it is damaged"}},
-		{span{}, picture(maxImageSide+1, png.Encode), []string{"this image/png"}},
-		{span{}, small + strings.Repeat(" ", maxImageBytes), []string{"this image/png"}},
+		{span{}, picture(maxImageSide+1, png.Encode), []string{"image/jpeg", "[That is a JPEG copy, 2000 by 1, of an image of 2001 by 2.]"}},
+		{span{}, "GIF89a\xff\xff\xff\xff\x00\x00\x00", []string{"this image/gif of 13 bytes cannot be shown: it is 65535 by 65535"}},
+		{span{}, small + strings.Repeat(" ", maxImageFileBytes), []string{"this image/png"}},
 	} {
 		if got := readSpan(c.span, c.file); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
 			t.Errorf("%+v of %.20q: got %.100q, want %.100q", c.span, c.file, got, c.want)

@@ -131,7 +131,7 @@ func remedy(err error) string {
 	case reason == api.ReasonNoCapacity, reason == api.ReasonBusy:
 		return ". Nothing was done: try again shortly, or call destroy_sandbox on one that you have finished with"
 	case reason == api.ReasonConflict, reason == api.ReasonGuestUnreachable:
-		return ". list_sandboxes gives each sandbox's state; if this one is lost, destroy it and create another"
+		return ". list_sandboxes gives each sandbox's state. If this one is paused, fork_sandbox makes a running copy; if it is lost, create another"
 	}
 	return ""
 }

@@ -192,7 +192,7 @@ func (b mcpBox) busy(ctx context.Context) {
 	b.direct().sh("until [ -s /tmp/busy ]; do sleep 0.1; done")
 }
 
-func (b mcpBox) is(status api.Status) {
+func (b mcpBox) isDestroyed() {
 	b.t.Helper()
-	equal(b.t, "the sandbox's status", b.direct().refresh().Status, status)
+	equal(b.t, "the sandbox's status", b.direct().refresh().Status, api.StatusDestroyed)
 }

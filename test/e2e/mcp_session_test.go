@@ -120,7 +120,7 @@ func TestMCPKeepsToTheUsersChoices(t *testing.T) {
 	check(t, m.server.Process.Signal(os.Interrupt))
 	_ = m.server.Process.Signal(syscall.SIGTERM) // unless it has already gone
 	equal(t, "the server's end", m.server.wait(), outcome{})
-	b.is(api.StatusDestroyed)
+	b.isDestroyed()
 }
 
 func TestMCPCleansUpACreateInFlight(t *testing.T) {
@@ -168,7 +168,7 @@ func TestMCPCleansUpACreateInFlight(t *testing.T) {
 	time.Sleep(toNotice)
 	close(release)
 	equal(t, "the server's end", m.server.wait(), outcome{})
-	b.is(api.StatusDestroyed)
+	b.isDestroyed()
 }
 
 func TestMCPStartsTheLocalDaemon(t *testing.T) {
@@ -195,14 +195,13 @@ func TestMCPStartsTheLocalDaemon(t *testing.T) {
 }
 
 func TestMCPLeases(t *testing.T) {
-	if !full {
-		skip(t, errors.New("a renewal takes a minute; `make test-full` waits for one"))
-	}
 	t.Parallel()
 	m := overStdio(newCLI(t, "mcp"), "")
 	b := m.create(nil).direct()
 	first := b.adopt(b.refresh()).ExpiresAt
-	eventually(t, "a renewal", func() bool { return b.refresh().ExpiresAt.After(first.Time) })
+	if full { // it takes a minute
+		eventually(t, "a renewal", func() bool { return b.refresh().ExpiresAt.After(first.Time) })
+	}
 	check(t, m.server.Process.Kill())
 	m.server.wait()
 	equal(t, "it expires by itself", time.Until(b.refresh().ExpiresAt.Time) <= 10*time.Minute, true)

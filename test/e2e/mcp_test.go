@@ -68,7 +68,7 @@ func TestMCPOverStdio(t *testing.T) {
 	b.busy(t.Context())
 	check(t, m.stdin.Close())
 	equal(t, "the server's end", m.server.wait(), outcome{})
-	b.is(api.StatusDestroyed)
+	b.isDestroyed()
 }
 
 func TestMCPOverHTTP(t *testing.T) {
@@ -98,13 +98,13 @@ func TestMCPOverHTTP(t *testing.T) {
 	kept := other.create(nil)
 	b.busy(t.Context())
 	equal(t, "a DELETE", l.send(http.MethodDelete, "", "Mcp-Session-Id", m.ID()).status, http.StatusNoContent)
-	b.is(api.StatusDestroyed)
+	b.isDestroyed()
 	equal(t, "a call after it", l.send(http.MethodPost, "{}", "Mcp-Session-Id", m.ID()).status, http.StatusNotFound)
 
 	kept.busy(t.Context())
 	check(t, l.Cancel())
 	l.wait().ok(t)
-	kept.is(api.StatusDestroyed)
+	kept.isDestroyed()
 }
 
 // useEveryTool fails if a tool is listed that it has not used. It leaves one sandbox.
@@ -164,7 +164,7 @@ func useEveryTool(m *mcpClient) mcpBox {
 	contains(t, "the list", listed, child.id, `"forked_from":"`+b.id)
 	equal(t, "servers in it", strings.Count(listed, server.ProcessID), 1)
 	m.call("destroy_sandbox", child.with())
-	child.is(api.StatusDestroyed)
+	child.isDestroyed()
 	m.refuses("run_command", child.with("command", "true"), "list_sandboxes")
 
 	for _, name := range m.tools() {
