@@ -9,12 +9,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
 
 var (
-	moduleName = regexp.MustCompile(`^[\pL_][\pL\pN_.]{0,200}$`)
+	moduleName = regexp.MustCompile(`^[\pL_][\pL\pN_.]*$`) // a counted repeat would take 14 ms to compile, at every start
 	plainDir   = regexp.MustCompile(`^(/[\w.@+-]+)+$`)
 )
 
@@ -39,7 +40,7 @@ func Check(request api.JudgeRequest) (l *Language, err error) {
 		return nil, fmt.Errorf("at most %d modules can be preloaded", api.MaxPreloads)
 	}
 	for _, module := range request.Preload {
-		if !moduleName.MatchString(module) {
+		if utf8.RuneCountInString(module) > 201 || !moduleName.MatchString(module) {
 			return nil, fmt.Errorf("cannot preload %.80q; give a module's name, as in an import", module)
 		}
 	}

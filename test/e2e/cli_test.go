@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -226,4 +227,16 @@ func TestPushAndPull(t *testing.T) {
 	mayfly(t, "sandbox", "pull", b.ID, "/nope", dir+"/typed").failed(t, 1, "/nope: no such file")
 	equal(t, "a failed pull leaves the file", readFile(t, dir+"/typed"), "typed")
 	mayfly(t, "sandbox", "push", b.ID, dir+"/nope", "/w").failed(t, 1, "no such file")
+}
+
+// Whatever a package does as it is loaded delays every command.
+func TestLittleIsDoneBeforeACommand(t *testing.T) {
+	trace := newCLI(t, "--version").env("GODEBUG=inittrace=1").run().stderr
+	loaded := regexp.MustCompile(`init (\S+) .* (\d+) bytes`).FindAllStringSubmatch(trace, -1)
+	equal(t, "packages were traced", len(loaded) > 0, true)
+	for _, one := range loaded {
+		if decode[int](t, one[2]) > 1<<20 {
+			t.Errorf("%s allocates %s bytes", one[1], one[2])
+		}
+	}
 }
