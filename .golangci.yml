@@ -40,9 +40,9 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/treesync
             - github.com/mayfly-vm/mayfly/internal/try
             - github.com/mayfly-vm/mayfly/internal/version
-        mcp:
+        translators:
           list-mode: lax
-          files: ["**/internal/mcp/**"]
+          files: ["**/internal/mcp/**", "**/internal/eqvps/**"]
           deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
             - github.com/mayfly-vm/mayfly/api
@@ -73,7 +73,12 @@ linters:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/control
             - github.com/mayfly-vm/mayfly/internal/judge
+            - github.com/mayfly-vm/mayfly/internal/manual
             - github.com/mayfly-vm/mayfly/internal/version
+        manual:
+          list-mode: lax
+          files: ["**/internal/manual/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly/internal, desc: see docs/architecture.md}]
         judge:
           list-mode: lax
           files: ["**/internal/judge/**", "**/internal/language/**"]

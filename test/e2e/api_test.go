@@ -160,7 +160,7 @@ func TestEveryRouteButFourNeedsAKey(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "routes", routes, 80)
+	equal(t, "routes", routes, 81)
 	equal(t, "another header", send(t, srv, "GET", "/v1/whoami", "", api.KeyHeader, "", "X-Access-Token", srv.Key).status, http.StatusOK)
 }
 
