@@ -1,9 +1,7 @@
 import os
-import sys
 import time
 
 import createos as c
-import pytest
 from helpers import SHAPE, output, refused
 
 
@@ -43,10 +41,9 @@ def test_logs(client, request):
     assert "line 1" in log
 
     with client.templates.follow_logs(template.id) as stream:
-        if sys.version_info < (3, 14):
-            # The client's decoder calls super() in a dataclass with slots, whatever it is given.
-            with pytest.raises(TypeError, match="super"):
-                c.TemplateLogEvent.from_dict({})
+        try:
+            c.TemplateLogEvent.from_dict({})
+        except TypeError:  # it calls super() in a dataclass with slots, which older Pythons refuse
             stream.decode = super(c.TemplateLogEvent, c.TemplateLogEvent).from_dict
         *lines, end = stream
     assert "".join(event.line + "\n" for event in lines) == log
