@@ -14,7 +14,12 @@ TASKS = Path(__file__).with_name("tasks.py")
 
 
 def inspect(directory, *args):
-    env = os.environ | {"HOME": str(directory), "XDG_DATA_HOME": "", "XDG_CACHE_HOME": "", "INSPECT_DISPLAY": "plain"}
+    env = os.environ | {
+        "HOME": f"{directory}.home",
+        "XDG_DATA_HOME": "",
+        "XDG_CACHE_HOME": "",
+        "INSPECT_DISPLAY": "plain",
+    }
     argv = [Path(sys.executable).with_name("inspect"), *args]
     done = subprocess.run(argv, cwd=directory, env=env, capture_output=True, text=True, timeout=1200, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -94,7 +99,6 @@ def test_a_template_is_named_by_its_content(tmp_path):
     def name(**config):
         return _config.template_name(tmp_path / "Dockerfile", _config.BY_PRODUCTS, MayflyConfig(**config))
 
-    (tmp_path / "logs").mkdir()
     names = []
     for file, text in [("Dockerfile", "FROM base"), ("Dockerfile", "FROM devbox:1"), ("a", "1"), ("a", "2")]:
         (tmp_path / file).write_text(text)
@@ -103,6 +107,7 @@ def test_a_template_is_named_by_its_content(tmp_path):
     names += [name(build_args={"A": "1"}), name()]
     assert len(set(names)) == len(names)
     (tmp_path / "a").write_text("2")
+    (tmp_path / "logs").mkdir()
     (tmp_path / "logs/run.eval").touch()
     assert name() == names[-1]
 

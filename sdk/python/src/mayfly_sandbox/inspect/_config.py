@@ -69,6 +69,8 @@ def template_name(dockerfile: Path, ignored: list[str], config: MayflyConfig) ->
             with path.open("rb") as file:
                 while data := file.read(1 << 20):
                     content.update(data)
+        elif name == "logs":
+            continue  # the first eval makes it
         digest.update(json.dumps([name, path.lstat().st_mode, content.hexdigest()]).encode())
     return f"inspect-{digest.hexdigest()[:32]}"
 
