@@ -117,14 +117,14 @@ openapi:
 	go test ./internal/server -run TestTheOpenAPIFile -update
 
 clean:
-	rm -rf bin $(TOOLS) test/sdk/node_modules
+	rm -rf bin $(TOOLS) test/sdk/node_modules sdk/typescript/node_modules sdk/typescript/dist
 
 host-packages:
 	@scripts/install-packages mmdebstrap=mmdebstrap debian-archive-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
 test-packages:
 	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm xfsprogs=/usr/sbin/mkfs.xfs e2fsprogs=/usr/sbin/mke2fs \
-		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq
+		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq openssl=openssl
 
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
 	GOBIN=$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

@@ -1,7 +1,7 @@
-import { ignore, only, refuseUnknown, toJson } from "./arguments.js";
+import { only, refuseUnknown, toJson } from "./arguments.js";
 import { type EndpointOptions, findEndpoint } from "./endpoint.js";
 import { Images, Networks, Snapshots } from "./resources.js";
-import { Sandbox } from "./sandbox.js";
+import { handleOf, Sandbox } from "./sandbox.js";
 import { LEASE_MINUTES, Scope } from "./scope.js";
 import { Templates } from "./templates.js";
 import { Transport } from "./transport.js";
@@ -12,7 +12,7 @@ const DEFAULT_RETRIES = 5;
 
 export interface ClientOptions extends EndpointOptions {
   /** How often a call is tried again, where that is safe; 5 if absent. */
-  retries?: number | undefined;
+  max_retries?: number | undefined;
   /** Is told what the server is busy with while a call waits, such as an image's first build. */
   on_wait?: ((status: string) => void) | undefined;
 }
@@ -44,10 +44,10 @@ export class Mayfly {
   readonly #transport: Transport;
 
   constructor(options: ClientOptions = {}) {
-    refuseUnknown(options, ["url", "api_key", "data_dir", "agent", "retries", "on_wait"]);
-    const { retries = DEFAULT_RETRIES } = options;
-    if (!(retries >= 0)) throw new TypeError("retries must be 0 or more");
-    this.#transport = new Transport(findEndpoint(options), retries, options.on_wait);
+    refuseUnknown(options, ["url", "api_key", "data_dir", "agent", "max_retries", "on_wait"]);
+    const { max_retries = DEFAULT_RETRIES } = options;
+    if (!(max_retries >= 0)) throw new TypeError("max_retries must be 0 or more");
+    this.#transport = new Transport(findEndpoint(options), max_retries, options.on_wait);
     this.snapshots = new Snapshots(this.#transport);
     this.templates = new Templates(this.#transport);
     this.images = new Images(this.#transport);
@@ -68,15 +68,14 @@ export class Mayfly {
     const info = await this.#create(leased ? { ...options, timeout_minutes: LEASE_MINUTES } : options);
     const sandbox = new Sandbox(this.#transport, info, { scope: new Scope(), leased, root: true });
     if (!block) return sandbox;
-    let result;
     try {
-      result = await block(sandbox);
-    } catch (error) {
-      await sandbox[Symbol.asyncDispose]().catch(ignore); // the block's error says more
-      throw error;
+      return await block(sandbox);
+    } finally {
+      // The block's outcome must not be lost: it may be the only handle of a fork that was kept.
+      await sandbox[Symbol.asyncDispose]().catch((error: unknown) => {
+        process.emitWarning(`sandbox ${info.id} or a fork of it was not destroyed, and is left to expire: ${String(error)}`);
+      });
     }
-    await sandbox[Symbol.asyncDispose]();
-    return result;
   }
 
   /** Creates a sandbox that lasts until it is destroyed. */
@@ -86,11 +85,11 @@ export class Mayfly {
 
   /** Finds a sandbox, live or ended, by its id. */
   async get(id: string, options: CallOptions = {}): Promise<Sandbox> {
-    return new Sandbox(this.#transport, await this.#transport.call("get-sandbox", { path: { id }, ...only(options) }));
+    return handleOf(this.#transport, await this.#transport.call("get-sandbox", { path: { id }, ...only(options) }));
   }
 
   async getByIp(ip: string, options: CallOptions = {}): Promise<Sandbox> {
-    return new Sandbox(this.#transport, await this.#transport.call("find-sandbox", { path: { ip }, ...only(options) }));
+    return handleOf(this.#transport, await this.#transport.call("find-sandbox", { path: { ip }, ...only(options) }));
   }
 
   /** Lists sandboxes, newest first. Ended ones are among them, unless `status` says otherwise. */
@@ -100,7 +99,7 @@ export class Mayfly {
       throw new TypeError("a name, a status or a label to list by is empty; give it a value, or leave it out");
     }
     const query = { ...rest, status: status && [[status].flat().join()], labels: labels && toJson(labels) };
-    return (await this.#transport.list("list-sandboxes", { query, signal })).map((info) => new Sandbox(this.#transport, info));
+    return (await this.#transport.list("list-sandboxes", { query, signal })).map((info) => handleOf(this.#transport, info));
   }
 
   /** Runs up to 1,000 programs against their tests, and gives the verdicts in the batch's order. */

@@ -66,6 +66,8 @@ export class Command implements AsyncIterable<Output>, AsyncDisposable {
     this.#over.signal.addEventListener("abort", resolve);
   });
   #reading = false;
+  /** The source of stdin has been closed from here, which it may report as a failure. */
+  #released = false;
   #exit: Exit | undefined;
 
   constructor(transport: Transport, id: string, lines: Lines<Schemas["ExecFrame"]>, { input, keep_stdin, signal }: Inputs) {
@@ -78,7 +80,10 @@ export class Command implements AsyncIterable<Output>, AsyncDisposable {
     signal?.addEventListener("abort", abort);
     void this.#ended.then(() => signal?.removeEventListener("abort", abort));
     if (input === undefined) return;
-    this.#feed(input, keep_stdin, this.#over.signal).catch(async (error: unknown) => {
+    // Whatever the source throws ends the command. It could be taken for the server's refusal, such as a NotFoundError.
+    const watched = Buffer.isBuffer(input) ? input : this.#watch(input);
+    this.#feed(watched, keep_stdin, this.#over.signal).catch(async (error: unknown) => {
+      this.#released = true;
       release(input);
       // A command need not read all its input, but must not be left waiting for what will never come.
       if (!(await this.#wantsNoMore(error))) this.#end(error);
@@ -139,6 +144,15 @@ export class Command implements AsyncIterable<Output>, AsyncDisposable {
 
   #feed(payload: Payload, keep_open: boolean, signal: AbortSignal | undefined): Promise<void> {
     return this.#writes.take(() => this.#transport.call("exec-stdin", { path: this.#path(), query: { keep_open }, payload, signal }));
+  }
+
+  async *#watch(source: AsyncIterable<string | Uint8Array>): AsyncGenerator<string | Uint8Array, void> {
+    try {
+      yield* source;
+    } catch (error) {
+      if (!this.#released) this.#end(error);
+      throw error;
+    }
   }
 
   async #wantsNoMore(error: unknown): Promise<boolean> {

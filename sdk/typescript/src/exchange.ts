@@ -84,7 +84,7 @@ function send(request: ClientRequest, payload: Payload | undefined, fail: (error
   // A source that fails must break the request, or the server would take a part for the whole.
   async function* source(pieces: AsyncIterable<string | Uint8Array>) {
     try {
-      for await (const piece of pieces) yield toBytes(piece);
+      for await (const piece of pieces) yield Buffer.from(toBytes(piece)); // a copy, since a source may reuse its buffer
     } catch (error) {
       fail(error);
       throw error;
@@ -121,11 +121,11 @@ export class Answer {
     }
   }
 
-  async bytes(most = Infinity): Promise<Buffer> {
+  async bytes(most = Infinity, tooLarge = (): Error => this.foreign()): Promise<Buffer> {
     const chunks = [];
     let size = 0;
     for await (const chunk of this.chunks()) {
-      if ((size += chunk.length) > most) throw this.foreign();
+      if ((size += chunk.length) > most) throw tooLarge();
       chunks.push(chunk);
     }
     return Buffer.concat(chunks);

@@ -1,17 +1,22 @@
-import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
-import { rename, rm, stat, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { stat } from "node:fs/promises";
 import { Readable } from "node:stream";
 
 import { toArchive, toPayload } from "./arguments.js";
-import { ApiError } from "./errors.js";
+import { ApiError, MayflyError } from "./errors.js";
 import type { Answer } from "./exchange.js";
+import { save } from "./save.js";
 import { tar } from "./tar.js";
 import type { Transport } from "./transport.js";
 import type { Archive, CallOptions, Content, FileInfo, Schemas } from "./types.js";
 
 const PERMISSIONS = 0o777;
+const DEFAULT_READ_BYTES = 256 << 20;
+
+export interface ReadOptions extends CallOptions {
+  /** A larger file is an error, since the sandbox could otherwise fill this process's memory; 256 MiB if absent. */
+  max_bytes?: number | undefined;
+}
 
 export interface WriteOptions extends CallOptions {
   /** Permission bits, such as 0o755. */
@@ -30,12 +35,13 @@ export class Files {
     this.#id = id;
   }
 
-  read(path: string, options: CallOptions = {}): Promise<Buffer> {
-    return this.#transport.bytes("download", this.#at(path, options));
+  read(path: string, { max_bytes = DEFAULT_READ_BYTES, ...options }: ReadOptions = {}): Promise<Buffer> {
+    const tooLarge = () => new MayflyError(`${path} has over ${max_bytes} bytes; raise max_bytes, or use stream or download`);
+    return this.#transport.bytes("download", this.#at(path, options), max_bytes, tooLarge);
   }
 
   /** Reads UTF-8. */
-  async readText(path: string, options: CallOptions = {}): Promise<string> {
+  async readText(path: string, options: ReadOptions = {}): Promise<string> {
     return (await this.read(path, options)).toString();
   }
 
@@ -52,21 +58,17 @@ export class Files {
   /** Copies a local file to `path`, or a local directory's contents into it, with their permission bits. */
   async upload(localPath: string, path: string, options: WriteOptions = {}): Promise<Schemas["Upload"]> {
     const local = await stat(localPath);
-    if (local.isDirectory()) return this.uploadArchive(path, tar(localPath), options);
+    if (local.isDirectory()) return this.uploadArchive(tar(localPath), path, options);
     return this.write(path, createReadStream(localPath), { ...options, mode: options.mode ?? local.mode & PERMISSIONS });
   }
 
-  /** Copies a file out, whole or not at all, with its permission bits less the umask. */
+  /** Copies a file out, whole or not at all. A new file has its permission bits, less the umask. */
   async download(path: string, localPath: string, options: CallOptions = {}): Promise<void> {
-    const aside = join(dirname(localPath), `.mayfly-${randomUUID()}`);
     const answer = await this.#transport.open("download", this.#at(path, options));
     try {
-      const mode = parseInt(answer.header("x-file-mode") ?? "644", 8) & PERMISSIONS;
-      await writeFile(aside, answer.chunks(), { flag: "wx", mode });
-      await rename(aside, localPath);
+      await save(answer.chunks(), localPath, parseInt(answer.header("x-file-mode") ?? "644", 8));
     } finally {
       answer.hangUp();
-      await rm(aside, { force: true });
     }
   }
 
@@ -76,7 +78,7 @@ export class Files {
   }
 
   /** Extracts a tar archive into a directory, which it makes. */
-  async uploadArchive(dir: string, archive: Archive, options: Omit<WriteOptions, "mode"> = {}): Promise<Schemas["Upload"]> {
+  async uploadArchive(archive: Archive, dir: string, options: Omit<WriteOptions, "mode"> = {}): Promise<Schemas["Upload"]> {
     return this.#transport.call("upload-archive", { ...this.#at(dir, options), payload: toArchive(archive) });
   }
 

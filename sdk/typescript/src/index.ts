@@ -22,7 +22,7 @@ export {
   UnauthorizedError,
   UnrestorableError,
 } from "./errors.js";
-export type { Files, WriteOptions } from "./files.js";
+export type { Files, ReadOptions, WriteOptions } from "./files.js";
 export type { Process, ProcessOutput, SpawnOptions } from "./process.js";
 export type { EditOptions, ForkOptions, Sandbox } from "./sandbox.js";
 export type { Shell, ShellOptions } from "./shell.js";

@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 
 import { only, refuseUnknown, toArgv } from "./arguments.js";
 import { type Command, exec, type ExecOptions, stream, type StreamOptions } from "./command.js";
+import { MayflyError } from "./errors.js";
 import { Files } from "./files.js";
 import { Process, type SpawnOptions } from "./process.js";
 import { Lease, LEASE_MINUTES, type Scope } from "./scope.js";
@@ -17,6 +18,20 @@ interface Tie {
   leased: boolean;
   /** Disposing of this sandbox ends the scope. */
   root: boolean;
+}
+
+/** Each client's sandboxes that are in a scope, by id. */
+const scoped = new WeakMap<Transport, Map<string, Sandbox>>();
+/** Handles of sandboxes that may have been made by another client. */
+const found = new WeakSet<Sandbox>();
+
+/** A sandbox in a scope has one handle, so that its lease can be ended however it was found. */
+export function handleOf(transport: Transport, info: SandboxInfo): Sandbox {
+  const own = scoped.get(transport)?.get(info.id);
+  if (own) return Object.assign(own, { info });
+  const other = new Sandbox(transport, info);
+  found.add(other);
+  return other;
 }
 
 /** A microVM. Disposing of it, as `await using` does, destroys it. */
@@ -38,8 +53,11 @@ export class Sandbox implements AsyncDisposable {
     this.#transport = transport;
     this.#path = { id: info.id };
     this.#tie = tie;
-    tie?.scope.members.add(this);
-    if (tie?.leased) {
+    if (!tie) return;
+    tie.scope.members.add(this);
+    tie.scope.joined.add(info.id);
+    scoped.set(transport, (scoped.get(transport) ?? new Map<string, Sandbox>()).set(info.id, this));
+    if (tie.leased) {
       this.#lease = new Lease((signal) => transport.call("edit-sandbox", { path: this.#path, body: { timeout_minutes: LEASE_MINUTES }, signal }));
     }
   }
@@ -157,7 +175,7 @@ export class Sandbox implements AsyncDisposable {
   /** Changes its labels, lifetime or ingress. Setting or disabling its timeout ends its lease. */
   async edit({ signal, ...body }: EditOptions): Promise<SandboxInfo> {
     const send = async () => (this.info = await this.#transport.call("edit-sandbox", { path: this.#path, body, signal }));
-    await (this.#lease && (body.timeout_minutes != null || body.disable_timeout) ? this.#lease.replace(send) : send());
+    await (this.#lease && ((body.timeout_minutes ?? body.timeout_seconds) != null || body.disable_timeout) ? this.#lease.replace(send) : send());
     return this.info;
   }
 
@@ -185,10 +203,13 @@ export class Sandbox implements AsyncDisposable {
     if ("count" in options || !Number.isInteger(count)) throw new TypeError("give the number of forks as forkMany's first argument");
     if (count === 0) return [];
     const scope = this.#kept ? undefined : this.#tie?.scope;
-    const leased = this.#lease?.held === true && options.timeout_minutes == null;
+    const leased = this.#lease?.held === true && (options.timeout_minutes ?? options.timeout_seconds) == null;
     const send = async () => {
       const { children } = await this.#transport.call("fork-sandbox", { path: this.#path, body: { ...options, count }, idempotency_key, signal });
-      return children.map((info) => new Sandbox(this.#transport, info, scope && { scope, leased, root: false }));
+      // A repeated key gives forks that have joined already, and may have left.
+      return children.map((info) =>
+        scope?.joined.has(info.id) ? handleOf(this.#transport, info) : new Sandbox(this.#transport, info, scope && { scope, leased, root: false }),
+      );
     };
     return scope ? scope.change(send) : send();
   }
@@ -211,9 +232,12 @@ export class Sandbox implements AsyncDisposable {
   /** Lets it outlive its scope and this process: it then lasts until `destroy`, or a timeout that you set. */
   async keep(options: CallOptions = {}): Promise<this> {
     const { signal } = only(options);
+    if (found.has(this) && this.info.timeout_minutes === LEASE_MINUTES) {
+      throw new MayflyError("it may be on another client's lease, which keep() cannot end; once that client has gone, use edit({ disable_timeout: true })");
+    }
     const leave = async () => {
       if (this.#lease?.held) await this.edit({ disable_timeout: true, signal });
-      this.#tie?.scope.members.delete(this);
+      this.#leaveScope();
       this.#kept = true;
     };
     await (this.#tie && !this.#kept ? this.#tie.scope.change(leave) : leave());
@@ -224,12 +248,16 @@ export class Sandbox implements AsyncDisposable {
   async destroy(options: CallOptions = {}): Promise<void> {
     this.#lease?.end(); // so that it goes even if this call fails
     this.info = await this.#transport.call("destroy-sandbox", { path: this.#path, ...only(options) });
-    this.#tie?.scope.members.delete(this);
+    this.#leaveScope();
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     if (this.#tie?.root) await this.#tie.scope.close();
     else if (!this.#kept) await this.destroy();
+  }
+
+  #leaveScope(): void {
+    if (this.#tie?.scope.members.delete(this)) scoped.get(this.#transport)?.delete(this.id);
   }
 
   #process(info: Schemas["Process"]): Process {

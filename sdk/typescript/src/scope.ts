@@ -44,6 +44,8 @@ interface Member {
 /** A sandbox and its forks, which are destroyed together. */
 export class Scope {
   readonly members = new Set<Member>();
+  /** The ids of all that have ever been members. */
+  readonly joined = new Set<string>();
   readonly #changes = new Set<Promise<unknown>>();
   #closed = false;
 

@@ -68,8 +68,8 @@ export class Transport {
     });
   }
 
-  bytes<O extends Operation>(operation: O, request: Request<O>): Promise<Buffer> {
-    return this.#send(operation, request as AnyRequest, (answer) => answer.bytes());
+  bytes<O extends Operation>(operation: O, request: Request<O>, most?: number, tooLarge?: () => Error): Promise<Buffer> {
+    return this.#send(operation, request as AnyRequest, (answer) => answer.bytes(most, tooLarge));
   }
 
   /** The caller must read the answer, or hang up. */

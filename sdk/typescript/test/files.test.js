@@ -60,10 +60,10 @@ test("local files go in and out, and archives too", async (t) => {
   await box.files.download("/local/run", join(dir, "back"));
   assert.deepEqual([readFileSync(join(dir, "back"), "utf8"), statSync(join(dir, "back")).mode & 0o777], ["#!/bin/sh\necho ran", 0o700]);
 
-  await box.files.uploadArchive("/tarred", spawn("tar", ["-cC", dir, "."]).stdout);
-  await box.files.uploadArchive("/copied", await box.files.downloadArchive("/tarred"));
+  await box.files.uploadArchive(spawn("tar", ["-cC", dir, "."]).stdout, "/tarred");
+  await box.files.uploadArchive(await box.files.downloadArchive("/tarred"), "/copied");
   assert.equal(await sh(box, "ls /copied; /copied/run"), "back\nrun\nran");
-  await assert.rejects(box.files.uploadArchive("/copied", dir), /not a path/);
+  await assert.rejects(box.files.uploadArchive(dir, "/copied"), /not a path/);
 });
 
 test("a local directory arrives as it is", async (t) => {
@@ -113,7 +113,7 @@ test("a download that breaks is an error, and leaves the local file alone", asyn
     if (!request.url.includes("/files")) return false;
     response.writeHead(200, answer.headers).write("a part", () => response.destroy());
     return true;
-  }, { retries: 0 });
+  }, { max_retries: 0 });
   const { files } = await client.get(box.id);
   const dir = tempDir(t);
   writeFileSync(join(dir, "file"), "old");

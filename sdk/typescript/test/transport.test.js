@@ -41,7 +41,7 @@ test("with no URL and no key, it uses the daemon's socket", async (t) => {
   assert.equal(await sh(box, "echo local"), "local");
   assert.match(await text(await box.shell({ command: "echo upgraded" })), /upgraded/);
   for (const data_dir of [tempDir(t), join(tempDir(t), "x".repeat(120))]) {
-    await assert.rejects(new Mayfly({ data_dir, retries: 0 }).health(), { name: "ConnectionError", code: "ENOENT", sent: false, message: /mayfly serve/ });
+    await assert.rejects(new Mayfly({ data_dir, max_retries: 0 }).health(), { name: "ConnectionError", code: "ENOENT", sent: false, message: /mayfly serve/ });
   }
 });
 
@@ -91,7 +91,7 @@ test("a URL may have a prefix and TLS, and the key is never shown", async (t) =>
 });
 
 test("a refusal is retried if the body can be sent again", async (t) => {
-  const { box, calls } = await mockSandbox(t, (_, response, n) => (n === 2 ? succeed(response, { bytes: 1 }) : refuse(response, 429, "busy")), { retries: 2 });
+  const { box, calls } = await mockSandbox(t, (_, response, n) => (n === 2 ? succeed(response, { bytes: 1 }) : refuse(response, 429, "busy")), { max_retries: 2 });
   assert.deepEqual([await box.files.write("/a", "x"), calls()], [{ bytes: 1 }, 2]);
   await assert.rejects(box.files.write("/a", Readable.from(["x"])), BusyError);
   assert.equal(calls(), 3);
@@ -105,7 +105,7 @@ test("a build and the judge's queue are waited out, until an abort", async (t) =
     if (n <= 3) refuse(response, 503, "preparing", "1");
     else if (n === 4) succeed(response, { id: "sb" });
     else refuse(response, 429, "busy", n < 7 ? "0" : "60");
-  }, { retries: 0, on_wait: (status) => waits.push(status) === 6 && stop.abort() });
+  }, { max_retries: 0, on_wait: (status) => waits.push(status) === 6 && stop.abort() });
   assert.equal((await client.create()).id, "sb");
   assert.match(seen[0].headers.prefer, /^wait=\d+$/);
   await assert.rejects(client.score({ programs: [{}], signal: stop.signal }), { name: "AbortError" });
@@ -116,7 +116,7 @@ test("any call is retried while nothing listens", async (t) => {
   const server = http.createServer((_, response) => succeed(response, { id: "net" }));
   const url = await listen(t, server);
   await once(server.close(), "close");
-  await assert.rejects(new Mayfly({ url, retries: 0 }).networks.create("a"), { name: "ConnectionError", code: "ECONNREFUSED", sent: false });
+  await assert.rejects(new Mayfly({ url, max_retries: 0 }).networks.create("a"), { name: "ConnectionError", code: "ECONNREFUSED", sent: false });
   const patient = new Mayfly({ url }).networks.create("a");
   await turn().then(turn);
   server.listen(new URL(url).port, "127.0.0.1");

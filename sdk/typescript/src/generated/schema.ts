@@ -209,7 +209,7 @@ export interface components {
             destroy_after_idle_seconds?: number;
             /** @description It wins over auto_pause_after_seconds */
             disable_auto_pause?: boolean;
-            /** @description It wins over timeout_minutes */
+            /** @description It wins over both */
             disable_timeout?: boolean;
             /** @description Turning it off ends the requests in progress, and every token */
             ingress_enabled?: boolean;
@@ -225,6 +225,11 @@ export interface components {
              * @description Expire this long from now
              */
             timeout_minutes?: number;
+            /**
+             * Format: int64
+             * @description The same, in place of that: 1 to 2592000
+             */
+            timeout_seconds?: number;
         };
         Egress: {
             egress: string[];
@@ -602,6 +607,11 @@ export interface components {
              * @description Counted from the fork, also when inherited; 0 is never
              */
             timeout_minutes?: number;
+            /**
+             * Format: int64
+             * @description In place of that, as for a create
+             */
+            timeout_seconds?: number;
         };
         Forked: {
             /**
