@@ -8,8 +8,9 @@ type EditRequest struct {
 	Labels                  map[string]string `json:"labels,omitempty" doc:"Merged into those that it has"`
 	RemoveLabels            []string          `json:"remove_labels,omitempty"`
 	TimeoutMinutes          *int              `json:"timeout_minutes,omitempty" doc:"Expire this long from now"`
+	TimeoutSeconds          int               `json:"timeout_seconds,omitempty" doc:"The same, in place of that: 1 to 2592000"`
 	SigtermBeforeExpiry     *bool             `json:"sigterm_before_expiry,omitempty"`
-	DisableTimeout          bool              `json:"disable_timeout,omitempty" doc:"It wins over timeout_minutes"`
+	DisableTimeout          bool              `json:"disable_timeout,omitempty" doc:"It wins over both"`
 	AutoPauseAfterSeconds   *int              `json:"auto_pause_after_seconds,omitempty"`
 	DisableAutoPause        bool              `json:"disable_auto_pause,omitempty" doc:"It wins over auto_pause_after_seconds"`
 	DestroyAfterIdleSeconds *int              `json:"destroy_after_idle_seconds,omitempty" doc:"0 is never"`
@@ -37,6 +38,7 @@ type ForkRequest struct {
 	IngressTokenRequired *bool `json:"ingress_token_required,omitempty"`
 
 	TimeoutMinutes          *int  `json:"timeout_minutes,omitempty" doc:"Counted from the fork, also when inherited; 0 is never"`
+	TimeoutSeconds          int   `json:"timeout_seconds,omitempty" doc:"In place of that, as for a create"`
 	SigtermBeforeExpiry     *bool `json:"sigterm_before_expiry,omitempty"`
 	AutoPauseAfterSeconds   *int  `json:"auto_pause_after_seconds,omitempty" doc:"0 is never"`
 	DestroyAfterIdleSeconds *int  `json:"destroy_after_idle_seconds,omitempty" doc:"0 is never"`

@@ -63,6 +63,7 @@ const (
 	MaxUserBytes         = 256
 	MaxUploadBytes       = int64(MaxDiskMiB) << 20
 	DefaultListedEntries = 1000
+	MaxListedBytes       = 2 << 20
 	MaxListedEntries     = 10000
 
 	MaxProcesses             = 128

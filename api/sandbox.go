@@ -154,12 +154,19 @@ type Pagination struct {
 }
 
 // Time is written in UTC with exactly three fraction digits, because Python
-// before 3.11 parses only 0, 3 or 6.
+// before 3.11 parses only 0, 3 or 6. One beyond the years that clients can read,
+// as a file's may be, is written as the nearest that they can.
 type Time struct{ time.Time }
 
 // MarshalJSON implements json.Marshaler.
 func (t Time) MarshalJSON() ([]byte, error) {
-	return json.Marshal(t.UTC().Format("2006-01-02T15:04:05.000Z"))
+	utc := t.UTC()
+	if utc.Year() < 1 {
+		utc = time.Time{}
+	} else if utc.Year() > 9999 {
+		utc = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+	}
+	return json.Marshal(utc.Format("2006-01-02T15:04:05.000Z"))
 }
 
 // Millis gives a duration as the API does: in milliseconds, to the microsecond.

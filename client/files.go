@@ -88,6 +88,14 @@ func (c *Client) ReadDir(ctx context.Context, id, dir string) ([]api.FileInfo, e
 	return entries, err
 }
 
+// ReadDirPage lists up to limit of a directory's entries, by name, after the first offset of them.
+func (c *Client) ReadDirPage(ctx context.Context, id, dir string, offset, limit int) (api.Page[api.FileInfo], error) {
+	r := fileRequest(http.MethodGet, id, "/list", dir, CreateOptions{})
+	r.query.Set("offset", strconv.Itoa(offset))
+	r.query.Set("limit", strconv.Itoa(limit))
+	return call[api.Page[api.FileInfo]](ctx, c, r)
+}
+
 // Mkdir creates a directory and its parents, unless it exists.
 func (c *Client) Mkdir(ctx context.Context, id, dir string, options CreateOptions) (api.FileInfo, error) {
 	return call[api.FileInfo](ctx, c, fileRequest(http.MethodPost, id, "/mkdir", dir, options))

@@ -22,7 +22,9 @@ import (
 // first be pulled or built and that takes longer than wait, it fails with
 // api.ReasonPreparing, having changed nothing.
 func (c *Control) Create(ctx context.Context, owner string, request api.CreateRequest, wait time.Duration) (api.Sandbox, error) {
-	made, err := c.once(ctx, owner, request.IdempotencyKey, request, func(origin store.Origin) ([]*store.Sandbox, error) {
+	asked := request
+	asked.RegistryAuth = nil // a repeat may have a newer token
+	made, err := c.once(ctx, owner, request.IdempotencyKey, asked, func(origin store.Origin) ([]*store.Sandbox, error) {
 		sb, err := c.create(ctx, owner, origin, request, wait)
 		return []*store.Sandbox{sb}, err
 	})
@@ -48,7 +50,7 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 	sb.Networks, networksErr = c.networkIDs(ctx, owner, request.Networks)
 	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
 		egressErr, networksErr, keysErr, checkEnv("envs", request.Envs), checkLabels(request.Labels),
-		checkTimeoutSeconds(request), checkLifetime(request.Lifetime, request.TimeoutSeconds > 0))
+		checkTimeoutSeconds(request.TimeoutSeconds, request.TimeoutMinutes != 0), checkLifetime(request.Lifetime, request.TimeoutSeconds > 0))
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +65,7 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 	}
 	if request.TimeoutSeconds > 0 {
 		sb.CreatedAt = time.Now()
-		sb.ExpiresAt = sb.CreatedAt.Add(time.Duration(request.TimeoutSeconds) * time.Second)
+		setDeadline(sb, sb.CreatedAt, request.TimeoutSeconds)
 	}
 	return c.start(ctx, sb, template, request.Envs)
 }

@@ -71,11 +71,13 @@ func editLifetime(sb *store.Sandbox, request api.EditRequest, now time.Time) err
 	case request.DisableTimeout:
 		sb.TimeoutMinutes, sb.SigtermBeforeExpiry = 0, false
 		setExpiry(sb, now)
+	case request.TimeoutSeconds > 0:
+		setDeadline(sb, now, request.TimeoutSeconds)
 	case minutes != nil:
 		sb.TimeoutMinutes = cmp.Or(*minutes, -1)
 		setExpiry(sb, now)
 	}
-	return checkLifetime(sb.Lifetime, !sb.ExpiresAt.IsZero())
+	return cmp.Or(checkTimeoutSeconds(request.TimeoutSeconds, request.TimeoutMinutes != nil), checkLifetime(sb.Lifetime, !sb.ExpiresAt.IsZero()))
 }
 
 // Resize grows a running sandbox's disk, under its commands.

@@ -91,7 +91,7 @@ func checkFork(request api.ForkRequest) error {
 	case request.Count > 1 && request.Name != "":
 		return invalid("name is for a single child; with count, leave it out")
 	}
-	return checkName(request.Name)
+	return cmp.Or(checkName(request.Name), checkTimeoutSeconds(request.TimeoutSeconds, request.TimeoutMinutes != nil && *request.TimeoutMinutes != 0))
 }
 
 // planFork describes the children, and refuses early what would fail late.
@@ -114,7 +114,9 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	}
 	editIngress(&child, request.IngressEnabled, request.IngressTokenRequired)
 	override(&child.TimeoutMinutes, request.TimeoutMinutes)
-	if source.TimeoutMinutes == 0 && request.TimeoutMinutes == nil {
+	if request.TimeoutSeconds > 0 {
+		setDeadline(&child, time.Now(), request.TimeoutSeconds)
+	} else if source.TimeoutMinutes == 0 && request.TimeoutMinutes == nil {
 		child.ExpiresAt = source.ExpiresAt // from timeout_seconds, if any
 	}
 	hasDeadline := !child.ExpiresAt.IsZero()

@@ -27,6 +27,11 @@ func setExpiry(sb *store.Sandbox, now time.Time) {
 	}
 }
 
+// setDeadline is for timeout_seconds, of which only the expiry is kept.
+func setDeadline(sb *store.Sandbox, now time.Time, seconds int) {
+	sb.TimeoutMinutes, sb.ExpiresAt, sb.SigtermSent = 0, now.Add(time.Duration(seconds)*time.Second), false
+}
+
 // attend does what falls due for each sandbox, until Close.
 func (c *Control) attend() {
 	pauses := make(chan struct{}, c.parallel)

@@ -52,11 +52,11 @@ func checkLifetime(l api.Lifetime, hasDeadline bool) error {
 	)
 }
 
-func checkTimeoutSeconds(request api.CreateRequest) error {
-	switch seconds := request.TimeoutSeconds; {
+func checkTimeoutSeconds(seconds int, hasMinutes bool) error {
+	switch {
 	case seconds < 0 || seconds > api.MaxTimeoutSeconds:
 		return invalid("timeout_seconds must be between 1 and %d", api.MaxTimeoutSeconds)
-	case seconds > 0 && request.TimeoutMinutes != 0:
+	case seconds > 0 && hasMinutes:
 		return invalid("give timeout_seconds or timeout_minutes, not both")
 	}
 	return nil

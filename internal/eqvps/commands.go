@@ -16,8 +16,8 @@ import (
 // Commands run as root, and start in its home, whatever the image says.
 const root, home = "0", "/root"
 
-// interpreters read their program from stdin.
-var interpreters = map[string][]string{"python": {"python3", "-"}, "node": {"node", "-"}, "bash": {"bash", "-s"}}
+// interpreters read their program from stdin: all of it first, or a command in it could take the rest as its input.
+var interpreters = map[string][]string{"python": {"python3", "-"}, "node": {"node", "-"}, "bash": {"bash", "-c", `eval "$(cat)"`}}
 
 // options are what run and exec share.
 type options struct {

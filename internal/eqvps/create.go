@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -62,7 +61,6 @@ func (in createRequest) translate() (api.CreateRequest, error) {
 	}
 	if mode == modeEphemeral {
 		out.DestroyAfterIdleSeconds = max(int(math.Ceil(idle)), api.MinDestroyIdleSeconds)
-		out.Labels[idleLabel] = strconv.Itoa(out.DestroyAfterIdleSeconds)
 	}
 	return out, cmp.Or(tariffErr, ttlErr, idleErr)
 }

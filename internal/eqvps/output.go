@@ -145,7 +145,7 @@ func pollTask(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	files, err := c.mayfly.ReadDir(c.ctx, c.sandbox.ID, folderOf(p))
+	files, err := c.mayfly.ReadDirPage(c.ctx, c.sandbox.ID, folderOf(p), 0, 4*keptPieces)
 	removed := api.ReasonOf(err) == api.ReasonNotFound
 	if err != nil && !removed {
 		return nil, err
@@ -159,7 +159,7 @@ func pollTask(c *call) (any, error) {
 		return data, err
 	}
 	read := func(name string, offset int64) (text string, start, next, total int64, err error) {
-		s := streamOf(name, files)
+		s := streamOf(name, files.Data)
 		data, start, err := s.read(offset, min(limit, maxPollBytes), p.LeaderExited, fetch)
 		next, total = start+int64(len(data)), s.total()
 		view.Truncated = view.Truncated || start > offset || (len(s) > 0 && s[0].start > 0)

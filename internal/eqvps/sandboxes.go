@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -39,15 +38,9 @@ func viewSandbox(sb api.Sandbox) sandboxView {
 	return sandboxView{
 		ID: strings.Replace(sb.ID, ourPrefix, theirPrefix, 1), State: cmp.Or(states[sb.Status], string(sb.Status)),
 		Mode: cmp.Or(sb.Labels[modeLabel], modePersistent), Tariff: cmp.Or(sb.Labels[tariffLabel], sb.Shape),
-		EnvKeys: append([]string{}, sb.Envs...), IdleTimeout: cmp.Or(sb.DestroyAfterIdleSeconds, idleTimeoutOf(sb)),
+		EnvKeys: append([]string{}, sb.Envs...), IdleTimeout: cmp.Or(sb.DestroyAfterIdleSeconds, heldIdleTimeout(sb)),
 		CreatedAt: sb.CreatedAt, ExpiresAt: sb.ExpiresAt,
 	}
-}
-
-// idleTimeoutOf returns what the sandbox was created with, or zero for none.
-func idleTimeoutOf(sb api.Sandbox) int {
-	idle, _ := strconv.Atoi(sb.Labels[idleLabel])
-	return idle
 }
 
 // inSandbox finds the sandbox that the path names, which also checks the key. Mayfly

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -88,9 +89,9 @@ func (c *call) show(ctx context.Context, id string, output *capture) (_ string, 
 	if output.total > maxShownBytes {
 		ctx, cancel := context.WithTimeout(ctx, saveWait)
 		defer cancel()
-		path := fmt.Sprintf("/var/tmp/mayfly-output-%d.txt", c.savedFiles.Add(1))
+		path := "/var/tmp/mayfly-output-" + rand.Text()[:12] + ".txt" // so that no user there can put a link in its way
 		kept, lost := output.within(maxKeptBytes, "")
-		switch _, err := c.Client.Upload(ctx, id, path, strings.NewReader(kept), client.CreateOptions{}); {
+		switch _, err := c.Client.Upload(ctx, id, path, strings.NewReader(kept), client.CreateOptions{Mode: 0o600}); {
 		case err != nil:
 			advice = "; to see it all, send it to a file, and use read_file or grep"
 		case lost > 0:

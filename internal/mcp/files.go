@@ -1,12 +1,14 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"path"
 	"strconv"
 	"strings"
 
@@ -82,13 +84,30 @@ func (c *call) writeFile(ctx context.Context, in writeInput) (written, error) {
 	if in.Mode != "" && (err != nil || mode == 0) {
 		return written{}, errors.New("mode is octal, from 1 to 777, such as 644 or 755")
 	}
-	if in.Mode == "" {
-		if old, err := c.Client.Stat(ctx, in.SandboxID, in.Path); err == nil && old.Type == api.TypeFile {
-			mode, _ = strconv.ParseUint(old.Mode, 8, 32) // zero is the default
-		}
+	var options client.CreateOptions
+	if old, found := c.replaced(ctx, in.SandboxID, in.Path); found {
+		oldMode, _ := strconv.ParseUint(old.Mode, 8, 32) // zero is the default
+		mode, options.User = cmp.Or(mode, oldMode), fmt.Sprint(old.UID, ":", old.GID)
 	}
-	upload, err := c.Client.Upload(ctx, in.SandboxID, in.Path, data, client.CreateOptions{Mode: fs.FileMode(mode).Perm()})
+	options.Mode = fs.FileMode(mode).Perm()
+	upload, err := c.Client.Upload(ctx, in.SandboxID, in.Path, data, options)
 	return written{shorten(upload.Path, api.MaxPathBytes), upload.Bytes}, err
+}
+
+// replaced describes the file that a write would replace, which is at the end of any links.
+func (c *call) replaced(ctx context.Context, id, name string) (_ api.FileInfo, found bool) {
+	const maxLinks = 40 // as in Linux
+	for range maxLinks {
+		info, err := c.Client.Stat(ctx, id, name)
+		if err != nil || info.Type != api.TypeSymlink {
+			return info, err == nil && info.Type == api.TypeFile
+		}
+		if dir, _ := path.Split(name); !path.IsAbs(info.LinkTarget) {
+			info.LinkTarget = dir + info.LinkTarget
+		}
+		name = info.LinkTarget
+	}
+	return api.FileInfo{}, false
 }
 
 type listInput struct {
@@ -113,17 +132,17 @@ func (c *call) listFiles(ctx context.Context, in listInput) (listing, error) {
 	if in.Offset < 0 {
 		return listing{}, errors.New("offset cannot be negative")
 	}
-	all, err := c.Client.ReadDir(ctx, in.SandboxID, in.Path)
+	const enough = maxListBytes / len(`{"name":"a","type":"dir","size":0}`)
+	page, err := c.Client.ReadDirPage(ctx, in.SandboxID, in.Path, in.Offset, enough)
 	if err != nil {
 		return listing{}, err
 	}
-	out := listing{Total: len(all)}
-	for _, info := range all[min(in.Offset, len(all)):] {
+	out := listing{Total: page.Pagination.Total}
+	for _, info := range page.Data {
 		out.Entries = append(out.Entries, entry{shorten(info.Name, maxNoteBytes), shorten(info.Type, maxNoteBytes), info.Size, shorten(info.LinkTarget, maxNoteBytes)})
 	}
-	var omitted int
-	if out.Entries, omitted = fit(out.Entries); omitted > 0 {
-		out.NextOffset = len(all) - omitted
+	if out.Entries, _ = fit(out.Entries); in.Offset+len(out.Entries) < out.Total {
+		out.NextOffset = in.Offset + len(out.Entries)
 	}
 	return out, nil
 }

@@ -14,7 +14,12 @@ import (
 	"golang.org/x/image/draw"
 )
 
-const jpegQuality = 85
+const (
+	jpegQuality = 85
+	// maxScans bounds the time that a JPEG takes to decode: each scan, however short, is a pass over the picture. Encoders write about ten.
+	maxScans    = 100
+	startOfScan = "\xff\xda"
+)
 
 var (
 	errDamagedImage = errors.New("it is damaged, or not yet complete")
@@ -34,6 +39,9 @@ func (c *content) addImage(data []byte, room int) error {
 	}
 	if size.Width > maxImagePixels/size.Height {
 		return fmt.Errorf("it is %d by %d; make one of up to %d pixels", size.Width, size.Height, maxImagePixels)
+	}
+	if format == "jpeg" && bytes.Count(data, []byte(startOfScan)) > maxScans {
+		return fmt.Errorf("it has over %d scans; save it as an ordinary JPEG", maxScans)
 	}
 	decoding.Lock()
 	defer decoding.Unlock()

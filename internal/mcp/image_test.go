@@ -3,8 +3,10 @@ package mcp
 import (
 	"bytes"
 	"image"
+	"image/jpeg"
 	"image/png"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,5 +53,20 @@ func TestAWideTransparentImageIsShrunkOntoWhite(t *testing.T) {
 	}
 	if red, _, _, _ := shown.At(9, 0).RGBA(); shown.Bounds() != image.Rect(0, 0, maxImageSide, 1) || red != 0xffff {
 		t.Errorf("got %v, of %v", shown.Bounds(), shown.At(9, 0))
+	}
+}
+
+func TestAJPEGOfEndlessScansIsNotDecoded(t *testing.T) {
+	var data bytes.Buffer
+	if err := jpeg.Encode(&data, image.NewGray(image.Rect(0, 0, 8, 8)), nil); err != nil {
+		t.Fatal(err)
+	}
+	whole := data.Bytes()
+	begin, end := bytes.Index(whole, []byte(startOfScan)), len(whole)-2
+	for scans, refused := range map[int]bool{maxScans: false, maxScans + 1: true} {
+		err := new(content).addImage(slices.Concat(whole[:begin], bytes.Repeat(whole[begin:end], scans), whole[end:]), maxImageBytes)
+		if (err != nil) != refused {
+			t.Errorf("%d scans: %v", scans, err)
+		}
 	}
 }

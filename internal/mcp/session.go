@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -23,10 +22,9 @@ type session struct {
 	label string
 	ctx   context.Context // done once the session is ending
 	// end returns when the sandboxes are gone, whoever called it first.
-	end        func()
-	idle       *idleTimer // nil on stdio
-	making     sync.WaitGroup
-	savedFiles atomic.Int64
+	end    func()
+	idle   *idleTimer // nil on stdio
+	making sync.WaitGroup
 
 	mu       sync.Mutex
 	owned    map[string]processes // by sandbox

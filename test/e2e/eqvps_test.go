@@ -122,6 +122,13 @@ func TestTimeoutSeconds(t *testing.T) {
 	equal(t, "its warning", heir.SigtermBeforeExpiry, true)
 	equal(t, "that of one with minutes", timed.ExpiresAt.Sub(timed.CreatedAt.Time), 5*time.Minute)
 	equal(t, "that of one with none", lasting.ExpiresAt, nil)
+	edited, err = srv.Client.Edit(t.Context(), timed.ID, api.EditRequest{TimeoutSeconds: 7 * 86400})
+	check(t, err)
+	equal(t, "an edit in seconds", fmt.Sprint(time.Until(edited.ExpiresAt.Time).Round(time.Hour), edited.TimeoutMinutes), "168h0m0s 0")
+	brief := b.fork(api.ForkRequest{StartPaused: true, TimeoutSeconds: 7200})[0]
+	equal(t, "a fork in seconds", time.Until(brief.ExpiresAt.Time).Round(time.Hour), 2*time.Hour)
+	_, err = srv.Client.Edit(t.Context(), b.ID, api.EditRequest{TimeoutSeconds: -1})
+	refused(t, err, api.ReasonInvalid)
 	edited, err = srv.Client.Edit(t.Context(), b.ID, api.EditRequest{DisableTimeout: true})
 	check(t, err)
 	equal(t, "once disabled", edited.ExpiresAt, nil)

@@ -156,6 +156,17 @@ func TestListStatMkdirRemove(t *testing.T) {
 	page := decode[api.Envelope[api.Page[api.FileInfo]]](t, send(t, srv, "GET", b.path("/files/list?path=/many&offset=50"), "").body).Data
 	equal(t, "page", page.Pagination, api.Pagination{Total: 1100, Limit: 1000, Offset: 50, Count: 1000})
 
+	b.sh(`mkdir /dev/shm/odd; cd /dev/shm/odd; touch -d @999999999999 late; touch -d @-999999999999 early; mkdir /odd; mount --bind . /odd`)
+	entries, err = c.ReadDir(ctx, b.ID, "/odd")
+	check(t, err)
+	equal(t, "years that no client could read", fmt.Sprint(entries[0].ModifiedAt.Year(), entries[1].ModifiedAt.Year()), "1 9999")
+	if full {
+		b.sh(`mkdir /links; python3 -c 'import os; [os.symlink("<" * 4000, f"/links/{n}") for n in range(1000)]'`)
+		entries, err = c.ReadDir(ctx, b.ID, "/links")
+		check(t, err)
+		equal(t, "links that would not fit in one reply", len(entries), 1000)
+	}
+
 	check(t, c.Remove(ctx, b.ID, "/w/b", false))
 	equal(t, "a link's target stays", b.sh("ls -d /w/a"), "/w/a")
 	check(t, c.Remove(ctx, b.ID, "/w", true))

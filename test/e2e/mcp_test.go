@@ -196,6 +196,10 @@ func checkMCPPitfalls(b mcpBox) {
 	equal(t, "the saved output", b.run("wc -c <"+saved).Stdout, "300001\n")
 	contains(t, "reading it", b.text("read_file", b.with("path", saved)), "€|[Lines 1 to 1; bytes 0 to 32766 of 300001. Go on with offset=32766.]")
 
+	b.run("cd /srv; echo old >real; chmod 700 real; chown nobody real; ln -s real link")
+	b.call("write_file", b.with("path", "/srv/link", "content", "new"))
+	equal(t, "a file that was written through a link", b.run("stat -c '%a %U %s' /srv/real").Stdout, "700 nobody 3\n")
+
 	hosts := filepath.Join(t.TempDir(), "secret")
 	check(t, os.WriteFile(hosts, []byte("the host's"), 0o600))
 	b.refuses("read_file", b.with("path", hosts), "no such file")

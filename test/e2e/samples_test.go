@@ -71,7 +71,11 @@ func TestTheManualsPythonAndTypeScript(t *testing.T) {
 			default:
 				runClient(t, s, t.TempDir(), tool("packed/python/bin/python"), name+".py")
 			}
-			leftNothing(t, s)
+			live, err := s.Live()
+			check(t, err)
+			for _, sb := range live {
+				equal(t, "what is left is one of the judge's VMs, which wait a little for more", sb.Labels["mayfly.judge"], "true")
+			}
 		})
 	}
 }

@@ -173,10 +173,15 @@ func list(_ *protocol.Call, file *protocol.File, path string) (reply protocol.Re
 	slices.Sort(names)
 	reply.Total = len(names)
 	names = names[min(file.Offset, len(names)):]
+	room := api.MaxListedBytes // which fits in a reply with every byte escaped
 	for _, name := range names[:min(file.Limit, len(names))] {
 		entry := filepath.Join(path, name)
 		if info, err := os.Lstat(entry); err == nil { // it may have been deleted since
-			reply.Entries = append(reply.Entries, describeFile(entry, info))
+			described := describeFile(entry, info)
+			if room -= len(name) + len(described.LinkTarget); room < 0 {
+				break
+			}
+			reply.Entries = append(reply.Entries, described)
 		}
 	}
 	return reply, nil

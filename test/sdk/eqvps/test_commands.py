@@ -11,7 +11,7 @@ def test_run(sb):
     result = sb.run("import os; print(os.environ['MODE'], '€' * 100000)", env={"MODE": "test"}, timeout=55)
     assert (result.ok, result.stdout, result.truncated) == (True, "test " + "€" * 100000 + "\n", False)
     assert result.duration_ms > 0
-    result = sb.run("echo $((6 * 7)); echo no >&2; exit 3", language="bash")
+    result = sb.run("echo $((6 * 7))\ncat\necho no >&2; exit 3", language="bash")
     assert (result.ok, result.exit_code, result.stdout, result.stderr) == (False, 3, "42\n", "no\n")
 
 

@@ -102,6 +102,9 @@ def test_ttl_and_idle_timeout_run_out():
         assert task.status()["state"] == "running"
         task.kill()
         assert record(busy)["destroy_after_idle_seconds"] == 5
+        mayfly("PATCH", own_path(busy), {"destroy_after_idle_seconds": 0})
+        task.status()
+        assert "destroy_after_idle_seconds" not in record(busy)
 
 
 @pytest.mark.full
