@@ -59,7 +59,8 @@ def test_scopes_and_leases(client, proxy, labels, monkeypatch):
         box.pause()
         leased, kept, edited = scoped.get(box.id).fork(3, start_paused=True)
         timed = leased.fork(timeout_minutes=30, start_paused=True)
-        edited.edit(timeout_minutes=20)
+        edited.edit(timeout_seconds=1200)
+        own_ends = [edited.info.expires_at, timed.info.expires_at]
 
         # A renewal that is on its way must not undo keep().
         arrived = threading.Event()
@@ -70,7 +71,8 @@ def test_scopes_and_leases(client, proxy, labels, monkeypatch):
         for _ in range(2):
             ends = [each.refresh().expires_at for each in (box, leased)]
             eventually(lambda: all(s.refresh().expires_at > end for s, end in zip((box, leased), ends, strict=True)))  # noqa: B023
-        assert [each.refresh().timeout_minutes for each in (leased, kept, edited, timed)] == [10, None, 20, 30]
+        assert [each.refresh().timeout_minutes for each in (leased, kept)] == [10, None]
+        assert [edited.refresh().expires_at, timed.refresh().expires_at] == own_ends
         raise LookupError
     assert statuses(client, labels) == ["destroyed"] * 4 + ["paused"]
     assert client.get(kept.id).info.expires_at is None

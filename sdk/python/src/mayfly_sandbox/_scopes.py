@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,11 @@ LEASE_MINUTES = 10
 RENEW_SECONDS = 60.0
 
 log = logging.getLogger("mayfly_sandbox")
+
+
+def sets_timeout(options: Mapping[str, Any]) -> bool:
+    """Whether the user's own timeout takes the place of a lease."""
+    return any(options.get(name) is not None for name in ("timeout_minutes", "timeout_seconds"))
 
 
 @dataclass(eq=False)

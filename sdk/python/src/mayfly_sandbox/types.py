@@ -536,7 +536,7 @@ class EditOptions(TypedDict, total=False):
     disable_auto_pause: bool | None
     """It wins over auto_pause_after_seconds."""
     disable_timeout: bool | None
-    """It wins over timeout_minutes."""
+    """It wins over both."""
     ingress_enabled: bool | None
     """Turning it off ends the requests in progress, and every token."""
     ingress_token_required: bool | None
@@ -546,6 +546,8 @@ class EditOptions(TypedDict, total=False):
     sigterm_before_expiry: bool | None
     timeout_minutes: int | None
     """Expire this long from now."""
+    timeout_seconds: int | None
+    """The same, in place of that: 1 to 2592000."""
 
 
 class ForkOptions(TypedDict, total=False):
@@ -571,6 +573,8 @@ class ForkOptions(TypedDict, total=False):
     start_paused: bool | None
     timeout_minutes: int | None
     """Counted from the fork, also when inherited; 0 is never."""
+    timeout_seconds: int | None
+    """In place of that, as for a create."""
 
 
 class Workspace(TypedDict, total=False):

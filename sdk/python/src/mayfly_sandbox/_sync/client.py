@@ -13,7 +13,7 @@ from .. import types
 from .._codec import decode, encode, listed
 from .._endpoint import Endpoint
 from .._request import Request, keyed
-from .._scopes import LEASE_MINUTES, Scope, Scopes
+from .._scopes import LEASE_MINUTES, Scope, Scopes, sets_timeout
 from .._sync_io import finish
 from .resources import Images, Networks, Snapshots, Templates
 from .sandbox import Sandbox
@@ -73,7 +73,7 @@ class Mayfly:
 
         Unless you give a timeout they are leased: if this process is killed, they go within 10 minutes.
         """
-        if leased := options.get("timeout_minutes") is None and options.get("timeout_seconds") is None:
+        if leased := not sets_timeout(options):
             options["timeout_minutes"] = LEASE_MINUTES
         scope = Scope()
         sandbox = self.create(idempotency_key=idempotency_key, **options)

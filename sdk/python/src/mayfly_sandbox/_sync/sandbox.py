@@ -12,7 +12,7 @@ from .._codec import decode, encode, listed, millis
 from .._errors import command_error
 from .._output import ExecResult
 from .._request import Request, keyed
-from .._scopes import Scopes
+from .._scopes import Scopes, sets_timeout
 from .._sync_io import Source, blocking, finish
 from .commands import Command, Stream, argv, run, start
 from .connection import Connection, upgrade
@@ -127,7 +127,7 @@ class Sandbox:
     def edit(self, **options: Unpack[types.EditOptions]) -> None:
         """Changes its labels, lifetime or ingress. Setting or disabling its timeout ends its lease."""
         body = encode(types.EditOptions, options)
-        if "timeout_minutes" in body or body.get("disable_timeout"):
+        if sets_timeout(body) or body.get("disable_timeout"):
             self._saw(blocking(lambda: self._scopes.end_lease(self.id, body)))
         else:
             self._saw(self._call("edit-sandbox", body))
@@ -165,7 +165,7 @@ class Sandbox:
         if count is not None and count < 1:
             raise ValueError("count must be at least 1")
         body, member = encode(types.ForkOptions, options), self._scopes.member(self.id)
-        leased = member is not None and member.leased and "timeout_minutes" not in body
+        leased = member is not None and member.leased and not sets_timeout(body)
         data = self._transport.call(keyed("fork-sandbox", self._ids, body | {"count": count}, idempotency_key))
         copies = [type(self)(self._transport, self._scopes, decode(types.SandboxInfo, c)) for c in data["children"]]
         if member:
