@@ -54,7 +54,7 @@ const (
 
 	MaxExecBodyBytes     = 16 << 20
 	MaxArgBytes          = 128<<10 - 1 // Linux's own limit on one argument
-	MaxArgsBytes         = 1 << 20
+	MaxArgsBytes         = 1536 << 10  // with the environment, Linux takes 2 MiB
 	MaxOutputBytes       = 1 << 20
 	DefaultExecTimeout   = time.Hour
 	MaxExecTimeout       = 24 * time.Hour

@@ -5,6 +5,7 @@ import https from "node:https";
 import { connect, type Socket } from "node:net";
 import { basename, dirname, resolve } from "node:path";
 import type { Duplex } from "node:stream";
+import { urlToHttpOptions } from "node:url";
 
 const DEFAULT_URL = "http://127.0.0.1:7780";
 const DEFAULT_DATA_DIR = "/var/lib/mayfly";
@@ -50,12 +51,13 @@ function remote(text: string, key: string | undefined, given: http.Agent | undef
   if (key && /[^ -~]/.test(key)) throw new TypeError("the API key has a character that no key has; copy it again");
   const protocol = url.protocol === "https:" ? https : http;
   const agent = given ?? new protocol.Agent(POOL);
+  const { hostname, port, auth } = urlToHttpOptions(url);
   const prefix = url.pathname.replace(/\/+$/, "");
   return {
     name: url.origin + prefix,
     remedy: "check MAYFLY_URL, and that the server is running",
     request: (method, path, headers) =>
-      protocol.request(url, { agent, method, path: prefix + path, headers: key ? { ...headers, "X-Api-Key": key } : headers }),
+      protocol.request({ hostname, port, auth, agent, method, path: prefix + path, headers: key ? { ...headers, "X-Api-Key": key } : headers }),
   };
 }
 

@@ -115,7 +115,7 @@ test("a build and the judge's queue are waited out, until an abort", async (t) =
 test("any call is retried while nothing listens", async (t) => {
   const server = http.createServer((_, response) => succeed(response, { id: "net" }));
   const url = await listen(t, server);
-  await once(server.close(), "close");
+  await new Promise((closed) => server.close(closed));
   await assert.rejects(new Mayfly({ url, max_retries: 0 }).networks.create("a"), { name: "ConnectionError", code: "ECONNREFUSED", sent: false });
   const patient = new Mayfly({ url }).networks.create("a");
   await turn().then(turn);

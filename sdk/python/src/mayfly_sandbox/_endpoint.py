@@ -66,6 +66,8 @@ def header_value(what: str, value: str) -> str:
 def _parse(url: str) -> httpx.URL:
     try:
         parsed = httpx.URL(url)
+        if parsed.userinfo:
+            raise ValueError("a server's URL cannot have a user or a password; give the key as api_key")
         if parsed.scheme in ("http", "https") and parsed.host and not (parsed.query or parsed.fragment):
             return parsed
     except httpx.InvalidURL:

@@ -1,12 +1,13 @@
 """Files on this machine: packing a directory, and saving a download."""
 
+import io
 import os
 import posixpath
 import re
 import tarfile
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -44,7 +45,8 @@ class Ignore:
 def _translate(match: re.Match[str]) -> str:
     token = match[0]
     if token.startswith("**"):
-        return ".*" if match.end() == len(match.string) else "(.*/)?"
+        suffix = match.span() == (0, 2) and not re.search(r"[*?[\\]", match.string[2:])  # as in **.pem
+        return ".*" if suffix or match.end() == len(match.string) else "(.*/)?"
     if token.startswith("["):
         return re.sub(r"\\(.)|(?<=.)(\[)", lambda inner: re.escape(inner[1] or inner[2]), token)
     return {"*": "[^/]*", "?": "[^/]"}.get(token) or re.escape(token[-1])
@@ -81,6 +83,17 @@ def pack(root: Path, ignored: Sequence[str], archive: Path) -> None:
 def _ownerless(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
     return entry
+
+
+def check_source(source: object) -> None:
+    """Raises now what reading data to send would raise first."""
+    if isinstance(source, os.PathLike):
+        if not Path(source).is_fifo():  # to open and close one would end its writer
+            open(source, "rb").close()
+    elif isinstance(source, io.TextIOWrapper):
+        raise TypeError("open the file in binary mode, or give its .buffer")
+    elif not (isinstance(source, Iterable | AsyncIterable | None) or hasattr(source, "read")):
+        raise TypeError(f"data to send must be bytes or text, not {type(source).__name__}")
 
 
 @contextmanager

@@ -62,7 +62,8 @@ class Retries:
     def delay(self, error: MayflyError, retry_after: str) -> float | None:
         """How long to wait before the next attempt, or None if there must not be one."""
         request = self._request
-        if not isinstance(request.content, bytes | str | os.PathLike | None):
+        is_file = isinstance(request.content, os.PathLike) and os.path.isfile(request.content)
+        if not (is_file or isinstance(request.content, bytes | str | None)):
             return None  # some of it may have been read
         asked = min(MAX_BACKOFF, float(retry_after)) if retry_after.isdecimal() else 0
         if not isinstance(error, APIError):

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,7 @@ def sets_timeout(options: Mapping[str, Any]) -> bool:
 @dataclass(eq=False)
 class Scope:
     open: bool = True
+    joined: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -47,11 +48,13 @@ class Scopes:
     def member(self, id: str) -> Member | None:
         return self._members.get(id)
 
-    def add(self, scope: Scope, ids: Iterable[str], leased: bool) -> None:
+    def add(self, scope: Scope, ids: Collection[str], leased: bool) -> None:
         with self._changed:
             if not scope.open:
                 return  # a fork that outlasted its block is left to expire
-            self._members |= {id: Member(scope, leased) for id in ids}
+            # A repeated key gives forks that have joined already, and may have left.
+            self._members |= {id: Member(scope, leased) for id in ids if id not in scope.joined}
+            scope.joined.update(ids)
             if not (self._renewer and self._renewer.is_alive()):
                 self._renewer = threading.Thread(target=self._renew, name="mayfly-leases", daemon=True)
                 self._renewer.start()

@@ -61,9 +61,20 @@ def _read(file: Any) -> Any:
         raise TypeError("open the file in binary mode, or give its .buffer")
     if isinstance(file, io.BufferedReader) and isinstance(file.raw, io.FileIO):
         # To wait in read1 would hold the file's lock, and Python aborts if stdin's is held at its exit.
-        with suppress(OSError, ValueError):
-            select.select([file], [], [])
+        with suppress(OSError, ValueError, AttributeError):
+            if not select.select([file], [], [], 0)[0] and not _has_buffered(file):
+                select.select([file], [], [])
     return getattr(file, "read1", file.read)(CHUNK_BYTES)
+
+
+def _has_buffered(file: io.BufferedReader) -> bool:
+    """select cannot see what an earlier read left in the file's own buffer."""
+    was_blocking = os.get_blocking(file.fileno())
+    os.set_blocking(file.fileno(), False)
+    try:
+        return bool(file.peek(1))
+    finally:
+        os.set_blocking(file.fileno(), was_blocking)
 
 
 def checked(data: object) -> bytes:

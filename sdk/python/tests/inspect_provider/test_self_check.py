@@ -50,6 +50,4 @@ def sandbox_env(request, as_root, as_nobody):
     name = request.node.originalname
     if name in SLOW and not os.environ.get("MAYFLY_TEST_FULL"):
         pytest.skip("only with MAYFLY_TEST_FULL")
-    if name == "test_exec_large_command":
-        request.applymarker(pytest.mark.xfail(reason="its arguments are just over api.MaxArgsBytes"))
     return as_nobody if name in NOT_FOR_ROOT else as_root

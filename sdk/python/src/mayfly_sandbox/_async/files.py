@@ -1,5 +1,6 @@
 """A sandbox's files."""
 
+import io
 import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -8,13 +9,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from .._async_io import Source, blocking
-from .._errors import APIError
+from .._errors import APIError, MayflyError
 from .._local import LocalPath, pack, saving, scratch_file
 from .._request import Request
 from ..types import FileInfo
 from .transport import AsyncTransport, unbroken
 
 GuestPath = str | os.PathLike[str]
+
+DEFAULT_READ_BYTES = 256 << 20
 
 
 def _octal(mode: int | None) -> str | None:
@@ -44,11 +47,20 @@ class AsyncFiles:
                 async for data in pieces:
                     await blocking(partial(file.write, data))
 
-    async def read(self, path: GuestPath) -> bytes:
-        return b"".join([data async for data in self.stream(path)])
+    async def read(self, path: GuestPath, *, max_bytes: int = DEFAULT_READ_BYTES) -> bytes:
+        """A larger file is an error, since the sandbox could otherwise fill this process's memory."""
+        content = io.BytesIO()
+        async with aclosing(self.stream(path)) as pieces:
+            async for data in pieces:
+                if content.tell() + len(data) > max_bytes:
+                    raise MayflyError(f"{path} has over {max_bytes} bytes; raise max_bytes, or use stream or download")
+                content.write(data)
+        return content.getvalue()
 
-    async def read_text(self, path: GuestPath, *, encoding: str = "utf-8", errors: str = "strict") -> str:
-        return (await self.read(path)).decode(encoding, errors)
+    async def read_text(
+        self, path: GuestPath, *, encoding: str = "utf-8", errors: str = "strict", max_bytes: int = DEFAULT_READ_BYTES
+    ) -> str:
+        return (await self.read(path, max_bytes=max_bytes)).decode(encoding, errors)
 
     def stream(self, path: GuestPath) -> AsyncGenerator[bytes, None]:
         """Reads a file piece by piece."""

@@ -9,10 +9,10 @@ from typing_extensions import Self, Unpack
 from .. import types
 from .._async_io import Source, blocking, finish
 from .._codec import decode, encode, listed, millis
-from .._errors import command_error
+from .._errors import MayflyError, command_error
 from .._output import ExecResult
 from .._request import Request, keyed
-from .._scopes import Scopes, sets_timeout
+from .._scopes import LEASE_MINUTES, Scopes, sets_timeout
 from .commands import AsyncStream, Command, argv, run, start
 from .connection import AsyncConnection, upgrade
 from .files import AsyncFiles
@@ -27,13 +27,14 @@ def _launch(command: Command, env: Mapping[str, str] | None, cwd: str | None, us
 class AsyncSandbox:
     """A microVM. As a context manager, it is destroyed at the end of the block."""
 
-    def __init__(self, transport: AsyncTransport, scopes: Scopes, info: types.SandboxInfo) -> None:
+    def __init__(self, transport: AsyncTransport, scopes: Scopes, info: types.SandboxInfo, found: bool = False) -> None:
         self.id = info.id
         self.info = info
         """As it was last seen."""
         self.files = AsyncFiles(transport, info.id)
         self.processes = AsyncProcesses(transport, info.id)
         self._transport, self._scopes, self._ids, self._kept = transport, scopes, (info.id,), False
+        self._found = found  # so another client may have made it
 
     def __repr__(self) -> str:
         return f"<Sandbox {self.id} {self.info.status}>"
@@ -135,6 +136,11 @@ class AsyncSandbox:
         """Has it outlive its block: until it is destroyed, or until a timeout that you gave it."""
         if (member := self._scopes.member(self.id)) and member.leased:
             await self.edit(disable_timeout=True)
+        elif not member and self._found and self.info.timeout_minutes == LEASE_MINUTES:
+            raise MayflyError(
+                "it may be on another client's lease, which keep() cannot end; "
+                "once that client has gone, use edit(disable_timeout=True)"
+            )
         self._scopes.remove(self.id)
         self._kept = True
         return self

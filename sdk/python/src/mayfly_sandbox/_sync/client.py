@@ -63,7 +63,8 @@ class Mayfly:
         self._transport.close()
 
     def _sandbox(self, request: Request) -> Sandbox:
-        return Sandbox(self._transport, self._scopes, self._transport.fetch(types.SandboxInfo, request))
+        info = self._transport.fetch(types.SandboxInfo, request)
+        return Sandbox(self._transport, self._scopes, info, found=request.method == "GET")
 
     @contextmanager
     def sandbox(
@@ -160,16 +161,19 @@ class Mayfly:
     def list(
         self,
         *,
-        status: types.Status | Sequence[types.Status] = (),
+        status: types.Status | Sequence[types.Status] | None = None,
         name: str | None = None,
         labels: Mapping[str, str] | None = None,
         limit: int | None = None,
     ) -> list[Sandbox]:
         """Sandboxes, newest first. Ended ones are among them, unless status says otherwise."""
+        # A filter that fell away would select every sandbox, and the caller may be about to destroy them.
+        if name == "" or (status is not None and not status) or None in (labels or {}).values():
+            raise ValueError("a name, a status or a label to list by is empty; give it a value, or leave it out")
         query = {
-            "status": status if isinstance(status, str) else ",".join(status) or None,
+            "status": status if isinstance(status, str | None) else ",".join(status),
             "name": name,
             "labels": json.dumps(dict(labels)) if labels else None,
         }
         found = self._transport.pages(types.SandboxInfo, Request("list-sandboxes", query=query), limit)
-        return [Sandbox(self._transport, self._scopes, info) for info in found]
+        return [Sandbox(self._transport, self._scopes, info, found=True) for info in found]

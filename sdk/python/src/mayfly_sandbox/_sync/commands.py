@@ -11,6 +11,7 @@ from typing import Any
 
 from .._codec import decode, to_bytes
 from .._errors import APIError, MayflyError
+from .._local import check_source
 from .._output import Chunk, Chunker, ExecResult, Exit
 from .._request import Request
 from .._sync_io import Source, beside, chunks
@@ -24,7 +25,7 @@ MAX_INLINE_STDIN = 1 << 20
 
 
 def argv(command: Command) -> dict[str, Any]:
-    words = ["/bin/sh", "-c", command] if isinstance(command, str) else [os.fspath(word) for word in command]
+    words = ["/bin/sh", "-c", "--", command] if isinstance(command, str) else [os.fspath(word) for word in command]
     if not words:
         raise ValueError("the command is empty; give a program and its arguments, or a string for the shell")
     return {"cmd": words[0], "args": words[1:]}
@@ -88,14 +89,24 @@ class Stream:
         """Signals its process group."""
         self._transport.call(Request("exec-signal", self._ids, json={"signal": signal}))
 
+    def _offer(self, piece: bytes, keep_open: bool) -> bool:
+        """Is false if it has ended, or wants no more."""
+        try:
+            self._transport.call(Request("exec-stdin", self._ids, {"keep_open": keep_open}, content=piece))
+        except APIError as error:
+            if error.reason != "not_found" and error.errno != "EPIPE":
+                raise
+            return False
+        return True
+
     def _feed(self, source: Source, keep_open: bool) -> None:
         try:
-            self.write(source)
+            for piece in chunks(source):
+                if not self._offer(piece, keep_open=True):
+                    return
             if not keep_open:
-                self.close_stdin()
+                self._offer(b"", keep_open=False)
         except Exception as error:
-            if isinstance(error, APIError) and (error.reason == "not_found" or error.errno == "EPIPE"):
-                return  # it has ended, or wants no more
             # It must neither wait for the rest, nor take a part for the whole.
             if not isinstance(error, MayflyError):
                 self._stdin_error = error
@@ -109,6 +120,7 @@ def start(
     transport: Transport, sandbox_id: str, body: dict[str, Any], stdin: Source | None, keep_stdin: bool
 ) -> Iterator[Stream]:
     inline = _inline(stdin)
+    check_source(stdin)  # before the command has had any effect
     body = body | {"encoding": "base64", "stream": True, "stdin": inline, "keep_stdin": keep_stdin or inline is None}
     with transport.open(Request("exec", (sandbox_id,), json=body)) as response:
         stream = Stream(transport, sandbox_id, Frames(response))

@@ -1,6 +1,7 @@
 # Generated from ../_async/files.py by `make generate-python`. DO NOT EDIT.
 """A sandbox's files."""
 
+import io
 import os
 from collections.abc import Generator
 from contextlib import closing
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from .._errors import APIError
+from .._errors import APIError, MayflyError
 from .._local import LocalPath, pack, saving, scratch_file
 from .._request import Request
 from .._sync_io import Source, blocking
@@ -16,6 +17,8 @@ from ..types import FileInfo
 from .transport import Transport, unbroken
 
 GuestPath = str | os.PathLike[str]
+
+DEFAULT_READ_BYTES = 256 << 20
 
 
 def _octal(mode: int | None) -> str | None:
@@ -45,11 +48,20 @@ class Files:
                 for data in pieces:
                     blocking(partial(file.write, data))
 
-    def read(self, path: GuestPath) -> bytes:
-        return b"".join([data for data in self.stream(path)])
+    def read(self, path: GuestPath, *, max_bytes: int = DEFAULT_READ_BYTES) -> bytes:
+        """A larger file is an error, since the sandbox could otherwise fill this process's memory."""
+        content = io.BytesIO()
+        with closing(self.stream(path)) as pieces:
+            for data in pieces:
+                if content.tell() + len(data) > max_bytes:
+                    raise MayflyError(f"{path} has over {max_bytes} bytes; raise max_bytes, or use stream or download")
+                content.write(data)
+        return content.getvalue()
 
-    def read_text(self, path: GuestPath, *, encoding: str = "utf-8", errors: str = "strict") -> str:
-        return (self.read(path)).decode(encoding, errors)
+    def read_text(
+        self, path: GuestPath, *, encoding: str = "utf-8", errors: str = "strict", max_bytes: int = DEFAULT_READ_BYTES
+    ) -> str:
+        return (self.read(path, max_bytes=max_bytes)).decode(encoding, errors)
 
     def stream(self, path: GuestPath) -> Generator[bytes, None, None]:
         """Reads a file piece by piece."""
