@@ -3,6 +3,9 @@
 package e2e
 
 import (
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -15,4 +18,9 @@ func TestSchemathesisFindsNoServerError(t *testing.T) {
 		t.Errorf("the server's log:\n%s", log)
 	}
 	leftNothing(t, s)
+	// An upload that nothing uses is kept for an hour.
+	unused, _ := fs.Glob(os.DirFS(s.DataDir()), "uploads/*")
+	for _, name := range unused {
+		check(t, os.Remove(filepath.Join(s.DataDir(), name)))
+	}
 }

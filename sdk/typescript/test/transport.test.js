@@ -1,7 +1,6 @@
 // What the real server cannot be made to do is played by a mock.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
