@@ -3,7 +3,7 @@ package mayfly
 
 import "embed"
 
-// Manual has README.md, and the pages under docs.
+// Manual has README.md, the pages under docs, and the SDKs' examples.
 //
-//go:embed README.md docs/*.md
+//go:embed README.md docs/*.md examples/python/*.py examples/typescript/*.ts
 var Manual embed.FS

@@ -141,7 +141,8 @@ func (c *Control) Authenticate(ctx context.Context, key string) (string, error) 
 	if errors.Is(err, store.ErrNotFound) {
 		return "", &api.Error{
 			Reason: api.ReasonUnauthorized, Fields: map[string]any{"auth": "invalid api key"},
-			Message: "missing or invalid api key; send the one in admin.key, in the server's data directory, as " + api.KeyHeader,
+			Message: "missing or invalid api key; send the one in admin.key, in the server's data directory, as " + api.KeyHeader +
+				". Mayfly's own clients take it from MAYFLY_API_KEY",
 		}
 	}
 	return owner, err

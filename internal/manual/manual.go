@@ -71,8 +71,19 @@ func Mount(mux *http.ServeMux, described *huma.OpenAPI, operations []*huma.Opera
 	for _, name := range append(names, readme, referencePage) {
 		serve("/"+name, typeText, func() ([]byte, error) { return read(name) })
 	}
+	for _, dir := range []string{"examples/python", "examples/typescript"} {
+		programs, _ := fs.Glob(mayfly.Manual, dir+"/*")
+		serve("/"+dir, typeText, func() ([]byte, error) { return joined(programs, read) })
+	}
 	serve("/llms.txt", typeText, func() ([]byte, error) { return index(), nil })
-	serve("/llms-full.txt", typeText, sync.OnceValues(func() ([]byte, error) { return whole(read) }))
+	serve("/llms-full.txt", typeText, sync.OnceValues(func() ([]byte, error) {
+		var listed []string
+		_, pages := contents()
+		for _, p := range pages {
+			listed = append(listed, p.name)
+		}
+		return joined(listed, read)
+	}))
 }
 
 // page is a row of the README's table of pages.
@@ -98,14 +109,21 @@ func index() []byte {
 	for _, p := range pages {
 		text = fmt.Appendf(text, "- [%s](/%s): %s\n", p.title, p.name, p.topic)
 	}
-	return append(text, "\n## Optional\n\n- [The whole manual](/llms-full.txt): All of those pages in one file\n- [OpenAPI](/openapi.json): The API, for tools\n"...)
+	return append(text, `
+## Optional
+
+- [The whole manual](/llms-full.txt): All of those pages in one file
+- [OpenAPI](/openapi.json): The API, for tools
+- [Python examples](/examples/python): A harness, forks, a locked-down agent, a private network
+- [TypeScript examples](/examples/typescript): The same
+`...)
 }
 
-func whole(read func(name string) ([]byte, error)) (all []byte, err error) {
-	_, pages := contents()
-	for _, p := range pages {
-		text, readErr := read(p.name)
-		all, err = fmt.Appendf(all, "<!-- /%s -->\n\n%s\n", p.name, text), cmp.Or(err, readErr)
+// joined puts files end to end, each under its path.
+func joined(names []string, read func(name string) ([]byte, error)) (all []byte, err error) {
+	for _, name := range names {
+		text, readErr := read(name)
+		all, err = fmt.Appendf(all, "<!-- /%s -->\n\n%s\n", name, text), cmp.Or(err, readErr)
 	}
 	return all, err
 }

@@ -39,7 +39,7 @@ func (s *server) addFileTools() {
 
 type fileTarget struct {
 	target
-	Path string `json:"path" jsonschema:"In the sandbox: absolute, or relative to the image's WORKDIR"`
+	Path string `json:"path" jsonschema:"In the sandbox: absolute, or relative to the image's WORKDIR, which is / if it has none"`
 }
 
 type readInput struct {

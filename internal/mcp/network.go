@@ -31,7 +31,7 @@ func (s *server) addNetworkTools() {
 	add(s, tool{
 		name: "get_url", title: "Get a port's URL",
 		description: "Get a URL at which the user's browser reaches an HTTP server in a sandbox. The server may listen on localhost; start it with run_command and background. " +
-			"The URL has a token that lasts an hour, and anyone who has it can use it. To test the server yourself, run curl in the sandbox.",
+			"The URL has a token that lasts an hour, and anyone who has it can use it. The port is not checked: to test the server, run curl in the sandbox.",
 	}, (*call).getURL)
 }
 

@@ -25,7 +25,7 @@ func (s *server) addSandboxTools() {
 			p["rootfs"].Description = fmt.Sprintf("The image: %s. Default: %s. %s is Debian with bash, python3 and curl; %s adds compilers, Node, pandas and matplotlib; %s adds Chromium. "+
 				"The first use of an image takes minutes", s.rootfsChoices(), cmp.Or(s.Rootfs, api.DefaultRootfs), api.DefaultRootfs, api.DevboxRootfs, api.BrowserRootfs)
 			p["shape"].Description = "CPUs and memory, such as s-2vcpu-4gb. Default: " + cmp.Or(s.Shape, api.DefaultShape)
-			if p["egress"].Description = egressSyntax + ". Leave it out for the user's default"; s.LockEgress {
+			if p["egress"].Description = egressSyntax + ". Leave it out for the user's default, which may allow the whole internet"; s.LockEgress {
 				p["egress"].Description = "Leave this out: the user has fixed the rules"
 			}
 		},

@@ -37,6 +37,7 @@ func TestModelsAreGivenEveryPage(t *testing.T) {
 	for _, link := range regexp.MustCompile(`\]\((.+?)\)`).FindAllStringSubmatch(index, -1) {
 		text(t, link[1], "")
 	}
+	has(t, "the examples", text(t, "/examples/python", "text/plain"), "from mayfly_sandbox import")
 	repository := os.DirFS("../..")
 	names, _ := fs.Glob(repository, "docs/*.md")
 	for _, name := range append(names, "README.md") {
