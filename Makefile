@@ -4,13 +4,15 @@ SHELL := /bin/bash
 .PHONY: build setup run test test-full test-images test-kvm kvm-slice unit race e2e lint bench generate generate-api clean host-packages test-packages test-assets
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-GOLANGCI_LINT := v2.13.2
+GOLANGCI_LINT := 2.12.2
 
 # The tests upgrade from this commit, if the clone has it.
 FIRST_RELEASE := fa60c1323698afe518599b2b2a62a43e8723c84c
 
 TOOLS := $(CURDIR)/.tools
-GO_BUILD := go build -trimpath -buildvcs=false
+# Debugging tables take a tenth of the compiler's time. SQLite, which is translated C, is many times slower with the race detector.
+GO_BUILD := go build -trimpath -buildvcs=false -gcflags=all=-dwarf=false
+RACE := -race -gcflags=all=-dwarf=false '-gcflags=modernc.org/...=-dwarf=false -race=false -d=checkptr=0'
 PIP := $(TOOLS)/python/bin/pip install --quiet --disable-pip-version-check
 STAMP := -X github.com/mayfly-vm/mayfly/internal/version.Version=$(VERSION)
 
@@ -51,19 +53,19 @@ test-full: lint unit e2e test-images test-kvm
 
 # The seed makes the property tests repeatable.
 unit: test-packages
-	RAPID_SEED=1 RAPID_NOFAILFILE=true go test -race -count=1 $$(go list ./... | grep -v /test/e2e)
+	RAPID_SEED=1 RAPID_NOFAILFILE=true go test $(RACE) -count=1 $$(go list ./... | grep -v /test/e2e)
 
 # The server under test has the race detector, and the points at which a test can have it
 # kill itself. Without -trimpath, it shares the unit tests' compiling.
 race: test-packages build
-	go build -buildvcs=false -race -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
+	go build -buildvcs=false $(RACE) -tags faults -ldflags '$(STAMP)' -o $(TOOLS)/race/ ./cmd/mayfly
 	CGO_ENABLED=0 $(GO_BUILD) -ldflags '-s -w' -o $(TOOLS)/race/ ./test/jailcheck ./test/standin
 	cp bin/mayfly-guest $(TOOLS)/race/
 
 # `make e2e RUN=TestName` runs some of them.
 e2e test-images: test/sdk/node_modules test-assets race packed-python packed-typescript
 	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
-	go test -race -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
+	go test $(RACE) -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
 		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
 
@@ -81,7 +83,7 @@ test-assets: host-packages build $(TOOLS)/first-release
 # slow for the race detector, and for MAYFLY_TEST_FULL. RUN picks tests, and MAYFLY_VMM one driver.
 test-kvm kvm-slice: host-packages test-packages build $(OUTER)
 	CGO_ENABLED=0 $(GO_BUILD) -tags faults -ldflags '-s -w $(STAMP)' -o $(TOOLS)/kvm/ ./cmd/mayfly ./test/kvm ./test/jailcheck ./test/standin
-	CGO_ENABLED=0 go test -c -trimpath -tags kvm -ldflags '-s -w' -o $(TOOLS)/kvm/ ./test/e2e
+	CGO_ENABLED=0 go test -c -trimpath -gcflags=all=-dwarf=false -tags kvm -ldflags '-s -w' -o $(TOOLS)/kvm/ ./test/e2e
 	cp bin/mayfly-guest $(TOOLS)/kvm/
 	$(if $(filter test-kvm,$@),$(AS_ROOT) bin/mayfly image build builder >/dev/null)
 	@$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(TOOLS)/kvm" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL) \
@@ -93,7 +95,7 @@ $(TOOLS)/outer.tar: test/kvm/image.sh
 
 # With the build's flags, the two share their compiling.
 lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modules lint-python-sdk lint-typescript-sdk
-	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/golangci-lint run
+	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false" $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint run
 	$(TOOLS)/python/bin/ruff check --no-cache .
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy internal/*/*.py internal/*/*/*.py examples/try/durations.py
 	cd test/sdk && node_modules/.bin/eslint .
@@ -126,14 +128,16 @@ test-packages:
 	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm xfsprogs=/usr/sbin/mkfs.xfs e2fsprogs=/usr/sbin/mke2fs \
 		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq openssl=openssl
 
+# conda-forge's build saves minutes of compiling.
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):
-	GOBIN=$@ go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)
+	{ command -v micromamba >/dev/null && micromamba create -qy -p $@ -c conda-forge --no-deps golangci-lint=$(GOLANGCI_LINT); } || \
+		GOBIN=$@/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT)
 
 $(TOOLS)/first-release:
 	@if git cat-file -e $(FIRST_RELEASE) 2>/dev/null; then \
 		source=$$(mktemp -d); trap 'rm -rf $$source' EXIT; \
 		git archive $(FIRST_RELEASE) | tar -x -C $$source; \
-		CGO_ENABLED=0 go -C $$source build -trimpath -buildvcs=false -ldflags '-s -w' -o $@/ ./cmd/...; \
+		CGO_ENABLED=0 go -C $$source build -trimpath -buildvcs=false -gcflags=all=-dwarf=false -ldflags '-s -w' -o $@/ ./cmd/...; \
 	fi
 
 $(TOOLS)/python: test/requirements.txt

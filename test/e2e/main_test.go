@@ -44,6 +44,9 @@ func runSuite(m *testing.M) (err error) {
 	if err := testbed.Isolate(); err != nil {
 		return err
 	}
+	if err := takeSlice(); err != nil {
+		return err
+	}
 	if internet, err = testbed.StartInternet(); err != nil {
 		return err
 	}

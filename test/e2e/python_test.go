@@ -21,7 +21,7 @@ func TestPythonSDK(t *testing.T) {
 	s := clientServer(t, "--bandwidth-quota", "50GiB", "--build-shape", "s-1vcpu-1gb")
 
 	t.Run("pytest", func(t *testing.T) {
-		t.Log(runClient(t, s, "sdk/python", "env", "MAYFLY_TEST_SAVED_IMAGE="+image, "PYTHONDONTWRITEBYTECODE=1",
+		t.Log(runClient(t, s, "sdk/python", "env", "MAYFLY_TEST_SAVED_IMAGE="+image,
 			tool("python/bin/pytest"), "-q", "--basetemp", filepath.Join(t.TempDir(), "p"), "tests"))
 	})
 	for example, says := range map[string]string{

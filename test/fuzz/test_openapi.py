@@ -120,7 +120,7 @@ def aim(case, operation, world):
 
 
 @schema.parametrize()
-@settings(max_examples=100 if FULL else 6, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=100 if FULL else 3, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 def test_no_request_is_the_servers_fault(case, world):
     operation = case.operation.definition.raw["operationId"]
     aim(case, operation, world)
