@@ -19,7 +19,7 @@ import (
 const record = "/tmp/jailcheck.json"
 
 func main() {
-	steps := map[string]func() error{"start": start, "adopt": adopt, "sleep": func() error { time.Sleep(time.Hour); return nil }}
+	steps := map[string]func() error{"start": start, "adopt": adopt, "sleep": func() error { time.Sleep(time.Hour); return nil }} //nolint:unparam // a step returns an error
 	if err := steps[os.Args[1]](); err != nil {
 		fmt.Fprintln(os.Stderr, "jailcheck:", err)
 		os.Exit(1)
