@@ -10,9 +10,9 @@ GOLANGCI_LINT := 2.12.2
 FIRST_RELEASE := fa60c1323698afe518599b2b2a62a43e8723c84c
 
 TOOLS := $(CURDIR)/.tools
-# Debugging tables take a tenth of the compiler's time. SQLite, which is translated C, is many times slower with the race detector.
+# Debugging tables slow the compiler, and nothing here reads them.
 GO_BUILD := go build -trimpath -buildvcs=false -gcflags=all=-dwarf=false
-RACE := -race -gcflags=all=-dwarf=false '-gcflags=modernc.org/...=-dwarf=false -race=false -d=checkptr=0'
+RACE := -race -gcflags=all=-dwarf=false
 PIP := $(TOOLS)/python/bin/pip install --quiet --disable-pip-version-check
 STAMP := -X github.com/mayfly-vm/mayfly/internal/version.Version=$(VERSION)
 
