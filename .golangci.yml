@@ -42,9 +42,10 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/version
         translators:
           list-mode: lax
-          files: ["**/internal/mcp/**", "**/internal/eqvps/**"]
+          files: ["**/internal/mcp/**", "**/internal/eqvps/**", "**/internal/console/**", "**/internal/inprocess/**"]
           deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
+            - github.com/mayfly-vm/mayfly/internal/inprocess
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/client
         trees:
@@ -73,7 +74,16 @@ linters:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/control
             - github.com/mayfly-vm/mayfly/internal/judge
+            - github.com/mayfly-vm/mayfly/internal/inprocess
             - github.com/mayfly-vm/mayfly/internal/manual
+            - github.com/mayfly-vm/mayfly/internal/telemetry
+            - github.com/mayfly-vm/mayfly/internal/version
+        leaves:
+          list-mode: lax
+          files: ["**/internal/telemetry/**", "**/internal/backup/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/version
         manual:
           list-mode: lax

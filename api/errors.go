@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 )
 
 // Reason says why a request failed, in a form that programs can branch on.
@@ -17,6 +18,7 @@ type Reason string
 const (
 	ReasonInvalid          Reason = "invalid"
 	ReasonUnauthorized     Reason = "unauthorized"
+	ReasonNoCredit         Reason = "no_credit"
 	ReasonForbidden        Reason = "forbidden"
 	ReasonNotFound         Reason = "not_found"
 	ReasonMethodNotAllowed Reason = "method_not_allowed"
@@ -27,6 +29,8 @@ const (
 	ReasonTooLarge         Reason = "too_large"
 	ReasonNotJSON          Reason = "not_json"
 	ReasonBusy             Reason = "busy"
+	ReasonOverQuota        Reason = "over_quota"
+	ReasonRateLimited      Reason = "rate_limited"
 	ReasonInternal         Reason = "internal"
 	ReasonNotImplemented   Reason = "not_implemented"
 	ReasonGuestUnreachable Reason = "guest_unreachable"
@@ -39,6 +43,7 @@ const (
 var statusOf = map[Reason]int{
 	ReasonInvalid:          http.StatusBadRequest,
 	ReasonUnauthorized:     http.StatusUnauthorized,
+	ReasonNoCredit:         http.StatusPaymentRequired,
 	ReasonForbidden:        http.StatusForbidden,
 	ReasonNotFound:         http.StatusNotFound,
 	ReasonMethodNotAllowed: http.StatusMethodNotAllowed,
@@ -49,6 +54,8 @@ var statusOf = map[Reason]int{
 	ReasonTooLarge:         http.StatusRequestEntityTooLarge,
 	ReasonNotJSON:          http.StatusUnsupportedMediaType,
 	ReasonBusy:             http.StatusTooManyRequests,
+	ReasonOverQuota:        http.StatusTooManyRequests,
+	ReasonRateLimited:      http.StatusTooManyRequests,
 	ReasonInternal:         http.StatusInternalServerError,
 	ReasonNotImplemented:   http.StatusNotImplemented,
 	ReasonGuestUnreachable: http.StatusBadGateway,
@@ -78,6 +85,8 @@ type Error struct {
 	// Fields, if set, is sent as the envelope's data in place of Message, for
 	// the few errors whose form CreateOS's clients depend on.
 	Fields map[string]any
+	// RetryAfter is how long to wait before trying again, if that is known.
+	RetryAfter time.Duration
 }
 
 func (e *Error) Error() string { return e.Message }

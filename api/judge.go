@@ -178,13 +178,21 @@ const (
 	IsolationProcess = "process"
 )
 
-// JudgeFrame is one line of the judge's answer, with one key set: start first,
-// a verdict for each program in the order they finish, and done last.
+// JudgeFrame is one line of the judge's answer: start first, a verdict for each program in
+// the order they finish, and done last, or stopped if the account may run no more.
 type JudgeFrame struct {
 	Start     *JudgeStart `json:"start,omitempty"`
 	Verdict   *Verdict    `json:"verdict,omitempty"`
 	Heartbeat bool        `json:"hb,omitempty"`
 	Done      bool        `json:"done,omitempty"`
+	Stopped   *JudgeStop  `json:"stopped,omitempty" doc:"In place of done. The remaining programs get no verdict"`
+	Cost      *Credits    `json:"cost_microcredits,omitempty" doc:"With done or stopped, if billing is on: what the batch was charged"`
+}
+
+// JudgeStop says why a batch was not finished.
+type JudgeStop struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
 }
 
 // DebugSandbox holds one program, ready to be run by hand.

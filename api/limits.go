@@ -138,4 +138,23 @@ const (
 	MaxCompileTime        = time.Minute
 	MaxSuiteTime          = time.Minute
 	MaxProgramsPerVM      = 2000
+
+	MaxAccountIDBytes = 128
+	MaxKeys           = 100
+	MaxKeyNameBytes   = 128
+	MaxSessions       = 100
+	SessionLife       = 12 * time.Hour
+	MaxQuota          = 1_000_000_000
+	MaxRateCredits    = 1_000_000
+	MaxBalanceCredits = 1_000_000_000
+	MaxNoteBytes      = 1024
+	MaxMinimumSeconds = 86400
+	MaxKeepDays       = 36500
+	MaxBuckets        = 4000
+	MaxTimelineEvents = 10000
+	MaxSubjectBytes   = 1024
+	MinMaskedBytes    = 6
+	MaxRelatives      = 500
+	LoadStep          = 10 * time.Second
+	LoadWindow        = time.Hour
 )

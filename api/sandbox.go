@@ -100,6 +100,8 @@ type Sandbox struct {
 	IngressEnabled bool              `json:"ingress_enabled"`
 	BandwidthQuota int64             `json:"bandwidth_quota_bytes" doc:"-1 is unmetered"`
 	SpawnMS        float64           `json:"spawn_ms" doc:"Time from the request to a guest that can run commands"`
+	RunningSeconds int64             `json:"running_seconds" doc:"In all, so far, rounded up"`
+	Cost           Credits           `json:"cost_microcredits,omitempty" doc:"What it has been charged so far"`
 	CreatedBy      string            `json:"created_by"`
 	CreatedAt      Time              `json:"created_at" format:"date-time"`
 	RunningAt      *Time             `json:"running_at,omitempty" format:"date-time"`

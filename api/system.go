@@ -44,6 +44,8 @@ type Host struct {
 	Status   string   `json:"status" doc:"Always active"`
 	FreeMiB  int      `json:"free_mib" doc:"Memory for VMs, less the shapes of those that run. Memory is overcommitted, so at 0 more may still fit"`
 	VMCount  int      `json:"vm_count" doc:"VMs that serve a sandbox"`
+	CPUs     int      `json:"cpus"`
+	MemMiB   int      `json:"mem_mib" doc:"Memory for VMs"`
 	Rootfses []string `json:"rootfses" doc:"As in /v1/rootfs"`
 }
 

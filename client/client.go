@@ -21,6 +21,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -45,10 +46,13 @@ var ErrNotMayfly = errors.New("the answer is not Mayfly's")
 // Client talks to one server. It is safe for concurrent use.
 type Client struct {
 	// OnWait, if set before the first call, is told what the server is busy with
-	// while a call waits: a first-use build, or a full queue.
+	// while a call waits: a first-use build, a full queue, or the account's request rate.
 	OnWait func(status string)
+	// Impatient has a call fail at the request rate, as one that streams its body always does.
+	Impatient bool
 
 	base, key, socket string
+	account           string // that an operator acts for
 	http              *http.Client
 }
 
@@ -72,13 +76,24 @@ func NewLocal(dataDir string) *Client {
 }
 
 // FromEnv returns a client for MAYFLY_URL and MAYFLY_API_KEY, or with neither for
-// the local daemon.
+// the local daemon. If MAYFLY_ACCOUNT is set, it acts for that.
 func FromEnv() (*Client, error) {
-	base, key := os.Getenv("MAYFLY_URL"), os.Getenv("MAYFLY_API_KEY")
+	base, key, account := os.Getenv("MAYFLY_URL"), os.Getenv("MAYFLY_API_KEY"), os.Getenv("MAYFLY_ACCOUNT")
 	if base == "" && key == "" {
-		return NewLocal(dirs.Data()), nil
+		return NewLocal(dirs.Data()).As(account), nil
 	}
-	return New(cmp.Or(base, "http://"+dirs.DefaultListen), key)
+	c, err := New(cmp.Or(base, "http://"+dirs.DefaultListen), key)
+	if err != nil {
+		return nil, err
+	}
+	return c.As(account), nil
+}
+
+// As returns a client through which an operator acts for another account. They share connections.
+func (c *Client) As(account string) *Client {
+	other := *c
+	other.account = account
+	return &other
 }
 
 // Local reports whether c talks to a daemon through its socket.
@@ -142,14 +157,16 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 			r.raw, r.contentType = bytes.NewReader(encoded.Bytes()), "application/json"
 		}
 		response, err := c.sendOnce(ctx, r)
-		if err == nil || !slices.Contains(r.waitFor, api.ReasonOf(err)) {
+		refusal, refused := errors.AsType[*api.Error](err)
+		repeatable := r.raw == nil || r.json != nil
+		if waits := refused && (slices.Contains(r.waitFor, refusal.Reason) || (refusal.Reason == api.ReasonRateLimited && repeatable && !c.Impatient)); !waits {
 			return response, err
 		}
 		if c.OnWait != nil {
 			c.OnWait(err.Error())
 		}
-		pause := time.Second
-		if api.ReasonOf(err) == api.ReasonPreparing {
+		pause := max(time.Second, refusal.RetryAfter)
+		if refusal.Reason == api.ReasonPreparing {
 			pause = 10 * time.Millisecond // the server has done the waiting
 		}
 		select {
@@ -171,6 +188,9 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	}
 	if c.key != "" {
 		outgoing.Header.Set(api.KeyHeader, c.key)
+	}
+	if c.account != "" {
+		outgoing.Header.Set(api.ActAsHeader, c.account)
 	}
 	if r.contentType != "" {
 		outgoing.Header.Set("Content-Type", r.contentType)
@@ -204,7 +224,8 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 		return nil, fmt.Errorf("%w: %s said %q; check the URL, and any proxy on the way", ErrNotMayfly, c.base, response.Status)
 	}
 	fields, _ := envelope.Data.(map[string]any)
-	return nil, &api.Error{Reason: envelope.Reason, Message: envelope.Message, Errno: envelope.Errno, Fields: fields}
+	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+	return nil, &api.Error{Reason: envelope.Reason, Message: envelope.Message, Errno: envelope.Errno, Fields: fields, RetryAfter: time.Duration(seconds) * time.Second}
 }
 
 // call returns the data of an enveloped answer.

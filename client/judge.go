@@ -15,6 +15,9 @@ var judgeWaits = []api.Reason{api.ReasonPreparing, api.ReasonBusy}
 // Verdicts is a batch that the judge is working on.
 type Verdicts struct {
 	api.JudgeStart
+	// Cost is what the batch was charged, once Next has reached its end, if billing is on.
+	Cost *api.Credits
+
 	ctx    context.Context
 	body   io.ReadCloser
 	frames *json.Decoder
@@ -57,7 +60,11 @@ func (v *Verdicts) Next() (api.Verdict, error) {
 			return api.Verdict{}, brokenStream(v.ctx, err)
 		case frame.Verdict != nil:
 			return *frame.Verdict, nil
+		case frame.Stopped != nil:
+			v.Cost = frame.Cost
+			return api.Verdict{}, &api.Error{Reason: frame.Stopped.Reason, Message: frame.Stopped.Message}
 		case frame.Done:
+			v.Cost = frame.Cost
 			return api.Verdict{}, io.EOF
 		}
 	}

@@ -89,9 +89,11 @@ func (c *Client) Destroy(ctx context.Context, id string) (api.Sandbox, error) {
 
 // ListOptions selects sandboxes. The zero value selects all, ended ones included.
 type ListOptions struct {
-	Statuses      []api.Status
-	Name          string
-	Labels        map[string]string
+	Statuses []api.Status
+	Name     string
+	Labels   map[string]string
+	// Before, an id, leaves out that sandbox and all that are newer.
+	Before        string
 	Limit, Offset int
 }
 
@@ -104,6 +106,7 @@ func (c *Client) List(ctx context.Context, options ListOptions) ([]api.Sandbox, 
 	}
 	setIf(r.query, "status", strings.Join(statuses, ","))
 	setIf(r.query, "name", options.Name)
+	setIf(r.query, "before", options.Before)
 	if len(options.Labels) > 0 {
 		labels, err := json.Marshal(options.Labels)
 		if err != nil {

@@ -9,5 +9,7 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(cli.Platform{Commands: operator.Commands(), ImageCommands: operator.ImageCommands(), StartDaemon: operator.StartDaemon}))
+	os.Exit(cli.Main(cli.Platform{
+		Commands: operator.Commands(), ImageCommands: operator.ImageCommands(), AdminCommands: operator.AdminCommands(), StartDaemon: operator.StartDaemon,
+	}))
 }

@@ -44,8 +44,8 @@ func (interrupted) Error() string { return "interrupted" }
 // Platform is what only a machine that can host VMs provides.
 type Platform struct {
 	Commands []*cobra.Command
-	// ImageCommands are verbs of `mayfly image`.
-	ImageCommands []*cobra.Command
+	// ImageCommands are verbs of `mayfly image`, and AdminCommands of `mayfly admin`.
+	ImageCommands, AdminCommands []*cobra.Command
 	// StartDaemon starts the local daemon, and returns once it answers.
 	StartDaemon func(context.Context) error
 }
@@ -64,11 +64,13 @@ func Main(platform Platform) int {
 		Long: `Run and score untrusted code in disposable microVMs.
 
 Commands go to the server at MAYFLY_URL, with the key in MAYFLY_API_KEY. With
-neither set they go to the local daemon, which root starts on demand.`,
+neither set they go to the local daemon, which root starts on demand. An operator
+sets MAYFLY_ACCOUNT to act for another account.`,
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.runCommand(), a.tryCommand(), a.evalCommand(), a.sandboxCommand(), a.templateCommand(), a.imageCommand(), a.systemCommand(), a.mcpCommand(), versionCommand())
+	root.AddCommand(a.whoamiCommand(), a.usageCommand(), a.keyCommand(), a.auditCommand(false), a.adminCommand())
 	root.AddCommand(platform.Commands...)
 	cmd, err := root.ExecuteC()
 	a.status.clear()
@@ -97,6 +99,8 @@ func remedy(err error) string {
 	switch {
 	case api.ReasonOf(err) == api.ReasonUnauthorized:
 		return " (set MAYFLY_API_KEY to it)"
+	case api.ReasonOf(err) == api.ReasonOverQuota:
+		return " (`mayfly whoami` shows the quotas)"
 	case strings.Contains(err.Error(), "cold_boot"):
 		return " (the flag is --cold-boot)"
 	case errors.Is(err, client.ErrConnect):

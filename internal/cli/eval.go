@@ -258,6 +258,9 @@ func (e *evaluation) run(ctx context.Context, c *client.Client, _ []string) erro
 		}
 		warn("the run did not finish; the %d verdicts so far are in %s, and the same command will go on from there", bar.done.Load(), partial)
 	}
+	if runErr != nil && run.Cost != nil {
+		warn("it cost %s", inCredits(run.Cost))
+	}
 	if runErr != nil {
 		return runErr
 	}
@@ -271,7 +274,7 @@ func (e *evaluation) run(ctx context.Context, c *client.Client, _ []string) erro
 	if first := e.summary.FirstMissingModule; first != nil {
 		warn("%s needed a module that the image lacks (line %d %.100s); --setup 'pip install …' adds one", counted(e.summary.MissingModules, "sample"), first.Line, first.Text)
 	}
-	return errors.Join(e.writeReport(e.out, &e.manifest), e.print(seconds), e.unjudged())
+	return errors.Join(e.writeReport(e.out, &e.manifest), e.print(seconds, run.Cost), e.unjudged())
 }
 
 func (e *evaluation) write(run *eval.Run, name string, cause error) error {
@@ -294,29 +297,30 @@ func (e *evaluation) unjudged() error {
 // evalReport is what `mayfly eval --json` prints.
 type evalReport struct {
 	eval.Scores
-	Problems         int     `json:"problems"`
-	Programs         int     `json:"programs"`
-	Reused           int     `json:"reused"`
-	Fenced           int     `json:"fenced"`
-	Isolation        string  `json:"isolation"`
-	Slowdown         float64 `json:"slowdown"`
-	TimeLimitMS      int64   `json:"time_limit_ms"`
-	Jobs             int     `json:"jobs"`
-	Seconds          float64 `json:"seconds"`
-	SamplesPerSecond float64 `json:"samples_per_second"`
-	ResultsFile      string  `json:"results_file"`
-	ManifestFile     string  `json:"manifest_file,omitempty"`
-	ReportFile       string  `json:"report_file,omitempty"`
+	Problems         int          `json:"problems"`
+	Programs         int          `json:"programs"`
+	Reused           int          `json:"reused"`
+	Fenced           int          `json:"fenced"`
+	Isolation        string       `json:"isolation"`
+	Slowdown         float64      `json:"slowdown"`
+	TimeLimitMS      int64        `json:"time_limit_ms"`
+	Jobs             int          `json:"jobs"`
+	Seconds          float64      `json:"seconds"`
+	SamplesPerSecond float64      `json:"samples_per_second"`
+	Cost             *api.Credits `json:"cost_microcredits,omitempty"`
+	ResultsFile      string       `json:"results_file"`
+	ManifestFile     string       `json:"manifest_file,omitempty"`
+	ReportFile       string       `json:"report_file,omitempty"`
 }
 
-func (e *evaluation) print(seconds float64) error {
+func (e *evaluation) print(seconds float64, cost *api.Credits) error {
 	m := e.manifest
 	first := append(slices.Clip(m.Environments), eval.Environment{})[0]
 	r := evalReport{
 		Scores: e.summary.Scores(e.ks), Problems: m.Problems.Count, Programs: e.samples.Programs(), Reused: m.Reused, Fenced: e.samples.Fenced,
 		Isolation: first.Isolation, Slowdown: first.Slowdown, TimeLimitMS: first.TimeLimitMS, Jobs: first.Jobs,
 		Seconds: math.Round(seconds*100) / 100, SamplesPerSecond: math.Round(float64(e.samples.Len()-m.Reused)/max(seconds, 0.001)*100) / 100,
-		ResultsFile: e.out, ReportFile: e.reportPath,
+		Cost: cost, ResultsFile: e.out, ReportFile: e.reportPath,
 	}
 	if e.keep {
 		r.ManifestFile = eval.ManifestPath(e.out)
@@ -333,6 +337,6 @@ func (e *evaluation) print(seconds float64) error {
 			t.row("slowdown", fmt.Sprintf("%.1f× (CPU time is divided by this before it counts towards the limit)", r.Slowdown))
 		}
 		t.row("time", fmt.Sprintf("%.1f s, %.1f samples a second", r.Seconds, r.SamplesPerSecond))
-		t.fields([][2]string{{"results", r.ResultsFile}, {"manifest", r.ManifestFile}, {"report", r.ReportFile}})
+		t.fields([][2]string{{"cost", inCredits(r.Cost)}, {"results", r.ResultsFile}, {"manifest", r.ManifestFile}, {"report", r.ReportFile}})
 	})
 }

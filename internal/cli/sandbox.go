@@ -21,7 +21,8 @@ func (a *app) sandboxCommand() *cobra.Command {
 		a.shellCommand(), a.processCommand(), a.codeCommand(), a.syncCommand(), a.tunnelCommand(), a.sshConfigCommand(), a.sshProxyCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.forkCommand(), a.rollbackCommand(), a.snapshotCommand(),
 		a.firewallCommand(), a.bandwidthCommand(), a.urlCommand(), a.networkCommand(),
-		a.templateCommand(), a.editCommand(), a.resizeCommand(), a.logsCommand(), selfCommand(), a.shapesCommand(), a.rootfsCommand())
+		a.templateCommand(), a.editCommand(), a.resizeCommand(), a.logsCommand(), a.timelineCommand(), a.metricsCommand(), a.tokenCommand(),
+		selfCommand(), a.shapesCommand(), a.rootfsCommand())
 	cmd.Aliases, cmd.Long = []string{"sb"}, cmd.Short+".\n\nSANDBOX is an id or a name."
 	return cmd
 }
@@ -148,6 +149,7 @@ func (a *app) getCommand() *cobra.Command {
 				{"pauses after", idleLimit(sb.AutoPauseAfterSeconds)}, {"is destroyed after", idleLimit(sb.DestroyAfterIdleSeconds)},
 				{"created", localTime(&sb.CreatedAt)}, {"last paused", localTime(sb.PausedAt)}, {"last resumed", localTime(sb.LastResumedAt)},
 				{"expires", localTime(sb.ExpiresAt) + map[bool]string{true: ", a minute after a SIGTERM"}[sb.SigtermBeforeExpiry]}, {"ended", localTime(sb.DestroyedAt)},
+				{"has run for", inSeconds(sb.RunningSeconds)}, {"has cost", map[bool]string{true: inCredits(&sb.Cost)}[sb.Cost > 0]},
 			})
 		})
 	})

@@ -51,6 +51,8 @@ func FindShape(id string) (api.Shape, error) {
 	}
 }
 
+func cpuMillisOf(s api.Shape) int { return 10 * cmp.Or(s.CPUQuotaPct, 100*s.VCPU) }
+
 func templateOf(image string, s api.Shape, diskMiB int) host.Template {
 	return host.Template{Image: image, VCPUs: s.VCPU, MemMiB: s.MemMiB, DiskMiB: cmp.Or(diskMiB, s.DefaultDiskMiB)}
 }

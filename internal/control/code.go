@@ -31,7 +31,8 @@ func (c *Control) RunCode(ctx context.Context, owner, id string, request api.Cod
 	}
 	var stdout, stderr, answer bytes.Buffer
 	began := time.Now()
-	reply, err := c.call(ctx, owner, id, protocol.Request{Op: protocol.OpCode, TimeoutMS: timeout.Milliseconds()}, protocol.Streams{
+	call := protocol.Request{Op: protocol.OpCode, TimeoutMS: timeout.Milliseconds()}
+	reply, err := c.callAs(ctx, owner, id, deed{kind: api.EventCode, text: request.Code}, call, protocol.Streams{
 		In: strings.NewReader(request.Code), Out: &stdout, Stderr: &stderr, MaxOut: api.MaxOutputBytes + 1,
 		Result: &exactWriter{w: &answer, left: maxResultBytes},
 		Budget: 2*timeout + api.InterruptGrace + guestGrace, // it may first wait as long for its turn

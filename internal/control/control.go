@@ -8,12 +8,13 @@ package control
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
@@ -45,6 +46,7 @@ type Host interface {
 	Stop(ctx context.Context, ref host.Ref, fate string) (host.Logs, error)
 	Grow(ctx context.Context, ref host.Ref, mib int) error
 	Logs(ctx context.Context, ref host.Ref) (host.Logs, error)
+	Load(ctx context.Context, ref host.Ref) (host.Load, error)
 	Sandboxes() []host.Ref
 	Deaths() <-chan host.Death
 
@@ -83,6 +85,12 @@ type Control struct {
 	builds     builds
 	pulls      pulls
 	cache      cache
+	callers    callers
+	commands   commands
+	notes      notes
+	loads      loads
+	reprieves  reprieves
+	barring    sync.Map // ids of the sandboxes that are being paused for their accounts
 	// parallel is how many of one job's VMs are started or paused at once.
 	parallel int
 
@@ -94,11 +102,14 @@ type Control struct {
 // Start makes records and VMs agree, and keeps them so until Close. It runs up to maxBuilds builds at once.
 func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.Box, networking Networking, maxBuilds int, log *slog.Logger) (*Control, error) {
 	c := &Control{
-		store: db, host: machine, secrets: secrets, log: log, parallel: 2 * machine.Status().CPUs,
+		store: db, host: traced{machine}, secrets: secrets, log: log, parallel: 2 * machine.Status().CPUs,
 		networking: networking, visits: visits{all: map[string]map[*Visit]struct{}{}},
 		locks: locks{held: map[string]chan struct{}{}}, activity: activity{since: time.Now(), uses: map[string]use{}},
 		builds: builds{free: maxBuilds, running: map[string]*job{}}, pulls: pulls{all: map[[sha256.Size]byte]*pull{}},
-		cache: cache{wake: make(chan struct{}, 1), pins: map[string]int{}},
+		cache:    cache{wake: make(chan struct{}, 1), pins: map[string]int{}},
+		callers:  callers{present: map[*presence]struct{}{}, limiters: map[string]*rate.Limiter{}},
+		commands: commands{owners: map[slot]string{}, counts: map[string]int64{}},
+		notes:    notes{wake: make(chan struct{}, 1)}, loads: loads{gauges: map[string]gauge{}},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	err := c.reconcile(c.ctx)
@@ -111,7 +122,10 @@ func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.B
 	}
 	c.workers.Go(c.recordDeaths)
 	c.workers.Go(c.attend)
-	c.workers.Go(c.pruneLogs)
+	c.workers.Go(c.prune)
+	c.workers.Go(c.writeNotes)
+	c.workers.Go(c.keepBooks)
+	c.workers.Go(c.watchLoads)
 	c.workers.Go(c.tendCache)
 	return c, nil
 }
@@ -121,6 +135,7 @@ func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.B
 func (c *Control) Close() {
 	c.cancel()
 	c.workers.Wait()
+	c.flushOrLog(c.ctx)
 }
 
 // sleep reports whether the time passed before Close.
@@ -133,25 +148,6 @@ func delay(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-// Authenticate returns the owner of an API key.
-func (c *Control) Authenticate(ctx context.Context, key string) (string, error) {
-	owner, err := c.store.OwnerOfKey(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return "", &api.Error{
-			Reason: api.ReasonUnauthorized, Fields: map[string]any{"auth": "invalid api key"},
-			Message: "missing or invalid api key; send the one in admin.key, in the server's data directory, as " + api.KeyHeader +
-				". Mayfly's own clients take it from MAYFLY_API_KEY",
-		}
-	}
-	return owner, err
-}
-
-// Whoami describes an owner.
-func (c *Control) Whoami(ctx context.Context, owner string) (api.Whoami, error) {
-	stats, err := c.store.Stats(ctx, owner)
-	return api.Whoami{UserID: owner, Stats: stats}, err
 }
 
 // Ready says why a sandbox cannot be created yet, if it cannot.
@@ -176,5 +172,12 @@ func (c *Control) Host(ctx context.Context) (api.Host, error) {
 			free -= sb.MemMiB
 		}
 	}
-	return api.Host{ID: "local", Status: "active", FreeMiB: max(free, 0), VMCount: status.Sandboxes, Rootfses: c.Rootfs().Rootfs}, err
+	return api.Host{
+		ID: "local", Status: "active", FreeMiB: max(free, 0), VMCount: status.Sandboxes, CPUs: status.CPUs, MemMiB: status.MemMiB, Rootfses: c.Rootfs().Rootfs,
+	}, err
+}
+
+// LiveCounts counts everybody's sandboxes that have not ended, by status.
+func (c *Control) LiveCounts(ctx context.Context) (map[api.Status]int, error) {
+	return c.store.LiveCounts(ctx)
 }

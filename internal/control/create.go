@@ -51,6 +51,9 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
 		egressErr, networksErr, keysErr, checkEnv("envs", request.Envs), checkLabels(request.Labels),
 		checkTimeoutSeconds(request.TimeoutSeconds, request.TimeoutMinutes != 0), checkLifetime(request.Lifetime, request.TimeoutSeconds > 0))
+	if err == nil { // before anything is pulled or built for it
+		err = c.store.Admit(ctx, owner, store.FootprintOf(sb), true)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +85,7 @@ func (c *Control) fromImage(_ context.Context, sb *store.Sandbox, request api.Cr
 
 func setSize(sb *store.Sandbox, size api.Shape, image string, diskMiB int) {
 	sb.Shape, sb.VCPU, sb.MemMiB, sb.Rootfs, sb.DiskMiB = size.ID, size.VCPU, size.MemMiB, image, cmp.Or(diskMiB, size.DefaultDiskMiB)
+	sb.CPUMillis = cpuMillisOf(size)
 }
 
 // start records sb, and gives it a VM.
@@ -151,8 +155,7 @@ func (c *Control) specOf(ctx context.Context, sb *store.Sandbox, template host.T
 	// A program that is being judged gets the snapshot's name, the same every time.
 	// It has no CPU cap: one vCPU is its own, and throttling would only waste time.
 	if sb.Kind == store.KindUser {
-		size, _ := FindShape(sb.Shape)
-		spec.Hostname, spec.CPUPercent = sb.Name, cmp.Or(size.CPUQuotaPct, 100*sb.VCPU)
+		spec.Hostname, spec.CPUPercent = sb.Name, sb.CPUMillis/10
 	}
 	if sb.DiskMiB > template.DiskMiB {
 		spec.GrowToMiB = sb.DiskMiB
@@ -189,7 +192,9 @@ func (c *Control) startAll(ctx context.Context, template host.Template, env map[
 		return nil, err
 	}
 	for _, sb := range started {
-		c.listenTo(sb)
+		if c.listenTo(sb); template.Saved != "" {
+			c.adoptProcesses(sb, false)
+		}
 	}
 	return started, nil
 }

@@ -31,7 +31,7 @@ func (c *Control) destroy(ctx context.Context, sb *store.Sandbox, reason string)
 	}
 	// Its files go even if the intent cannot be written: on a full disk, that is
 	// the way to make room.
-	_, intentErr := c.move(ctx, sb.ID, api.StatusDestroying, reason)
+	_, intentErr := c.move(ctx, sb.ID, api.StatusDestroying, reason, stoppedAt(sb.StoppedAt))
 	if err := cmp.Or(c.stop(ctx, refOf(sb), fate), c.release(ctx, sb.Saved, sb.ID)); err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (c *Control) release(ctx context.Context, saved, leaving string) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	needed, err := c.store.Needed(ctx, saved, leaving)
-	if err != nil || needed {
+	if err != nil || needed || c.reprieves.grant(saved) {
 		return err
 	}
 	return c.host.Drop(ctx, saved)
@@ -85,8 +85,8 @@ func (c *Control) releaseLater(saved string) {
 	})
 }
 
-func (c *Control) fail(ctx context.Context, id, reason string) error {
-	_, err := c.move(ctx, id, api.StatusFailed, reason)
+func (c *Control) fail(ctx context.Context, id, reason string, also ...func(*store.Sandbox)) error {
+	_, err := c.move(ctx, id, api.StatusFailed, reason, also...)
 	if err == nil {
 		c.log.Warn("sandbox failed", "sandbox", id, "reason", reason)
 	} else {

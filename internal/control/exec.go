@@ -68,6 +68,10 @@ func exitOf(reply protocol.Reply) (api.Exit, error) {
 var errNonsense = api.Errorf(api.ReasonGuestUnreachable, "the sandbox's agent gave an answer that makes no sense; destroy the sandbox")
 
 func (c *Control) call(ctx context.Context, owner, id string, request protocol.Request, streams protocol.Streams) (protocol.Reply, error) {
+	return c.callAs(ctx, owner, id, deedOf(request), request, streams)
+}
+
+func (c *Control) callAs(ctx context.Context, owner, id string, d deed, request protocol.Request, streams protocol.Streams) (protocol.Reply, error) {
 	sb, err := c.record(ctx, owner, id)
 	if err != nil {
 		return protocol.Reply{}, err
@@ -77,7 +81,14 @@ func (c *Control) call(ctx context.Context, owner, id string, request protocol.R
 	}
 	c.activity.touch(id, 1)
 	defer c.activity.touch(id, -1)
-	return c.host.Call(ctx, refOf(sb), request, streams)
+	if d.kind != "" {
+		return c.perform(ctx, sb, d, request, streams)
+	}
+	reply, err := c.host.Call(ctx, refOf(sb), request, streams)
+	if p := reply.Process; p != nil && p.LeaderExited { // whoever hears so may start another at once
+		c.commands.free(slot{refOf(sb), p.ID})
+	}
+	return reply, err
 }
 
 func timeoutOf(millis int64) (time.Duration, error) {

@@ -5,6 +5,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -68,7 +69,7 @@ func (c *Control) fork(ctx context.Context, owner, id string, origin store.Origi
 
 	var done []*store.Sandbox
 	if err == nil && request.StartPaused && !traffic.IsZero() {
-		err = c.store.SetTraffic(ctx, traffic, idsOf(children)...)
+		err = c.store.SetTraffic(ctx, traffic, 0, idsOf(children)...)
 	}
 	if err == nil && request.StartPaused {
 		done, err = c.store.Update(ctx, moveTo(api.StatusPaused, ""), idsOf(children)...)
@@ -97,8 +98,8 @@ func checkFork(request api.ForkRequest) error {
 // planFork describes the children, and refuses early what would fail late.
 func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request api.ForkRequest, wait time.Duration) (children []*store.Sandbox, env map[string]string, err error) {
 	child := store.Sandbox{
-		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved,
-		Shape: source.Shape, VCPU: source.VCPU, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
+		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved, StartsPaused: request.StartPaused,
+		Shape: source.Shape, VCPU: source.VCPU, CPUMillis: source.CPUMillis, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
 		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime, SSHKeys: source.SSHKeys,
 		Egress: source.Egress, Networks: source.Networks, BandwidthQuota: c.networking.Quota, Ingress: source.Ingress, IngressTokenRequired: source.IngressTokenRequired,
 	}
@@ -132,6 +133,9 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 		return nil, nil, err
 	}
 	count := max(request.Count, 1)
+	if err := c.store.Admit(ctx, child.Owner, store.FootprintOf(slices.Repeat([]*store.Sandbox{&child}, count)...), true); err != nil {
+		return nil, nil, err
+	}
 	if !request.StartPaused {
 		err = c.host.CheckRoom(ctx, count, source.MemMiB)
 	}

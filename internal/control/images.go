@@ -70,6 +70,9 @@ func viewImage(image *store.Image) api.Image {
 
 // Receive keeps an upload for a build or a load.
 func (c *Control) Receive(ctx context.Context, owner string, content io.Reader) (api.Blob, error) {
+	if err := c.mayStore(ctx, owner, 1); err != nil {
+		return api.Blob{}, err
+	}
 	return c.host.Receive(ctx, owner, content)
 }
 
@@ -161,6 +164,9 @@ func (c *Control) joinPull(key [sha256.Size]byte, name string, spec host.PullSpe
 	}
 	if len(c.pulls.all) >= api.MaxPullsInProgress {
 		return nil, api.Errorf(api.ReasonBusy, "%d images are being pulled; try again shortly", len(c.pulls.all))
+	}
+	if err := c.mayStore(c.ctx, spec.Owner, 1); err != nil {
+		return nil, err
 	}
 	p := &pull{step: "starting", done: make(chan struct{})}
 	c.pulls.all[key] = p

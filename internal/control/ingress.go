@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -186,7 +187,11 @@ func (c *Control) wake(ctx context.Context, id string) (*store.Sandbox, error) {
 	case err != nil || sb.Status == api.StatusRunning:
 		return sb, err
 	case sb.Status == api.StatusPaused:
-		return c.resume(ctx, sb, api.ResumeRequest{}, wakeWait)
+		sb, err = c.resume(ctx, sb, api.ResumeRequest{}, wakeWait)
+		if reason := api.ReasonOf(err); slices.Contains(accountRefusals, reason) { // whose wording is not for a stranger
+			err = api.Errorf(reason, "the sandbox is paused, and its account cannot resume it now")
+		}
+		return sb, err
 	}
 	return nil, wrongStatus(sb, api.StatusRunning)
 }

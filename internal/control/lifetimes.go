@@ -36,6 +36,7 @@ func setDeadline(sb *store.Sandbox, now time.Time, seconds int) {
 func (c *Control) attend() {
 	pauses := make(chan struct{}, c.parallel)
 	for ok := true; ok; ok = c.sleep(attendEvery) {
+		c.pauseBarred(pauses)
 		all, err := c.store.Attended(c.ctx, time.Now().Add(api.SigtermNotice))
 		if err != nil && c.ctx.Err() == nil {
 			c.log.Error("cannot look for sandboxes that are due", "error", err)
@@ -85,7 +86,7 @@ func (c *Control) due(sb *store.Sandbox, pauses chan struct{}) func() error {
 		return destroy("its timeout ran out")
 	case expires && left <= 0:
 		return destroy(fmt.Sprintf("its timeout of %d minutes ran out", sb.TimeoutMinutes))
-	case c.activity.idleFor(sb.ID, born, sb.DestroyAfterIdleSeconds):
+	case c.activity.idleFor(sb.ID, born, sb.DestroyAfterIdleSeconds) && !heldForAccount(sb):
 		return destroy(fmt.Sprintf("it was idle for %d s", sb.DestroyAfterIdleSeconds))
 	case running && expires && left <= api.SigtermNotice && sb.SigtermBeforeExpiry && !sb.SigtermSent:
 		return func() error { return c.warnOfExpiry(sb) }

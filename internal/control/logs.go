@@ -37,7 +37,8 @@ func (c *Control) Logs(ctx context.Context, owner, id string) (api.Logs, error) 
 
 func (c *Control) keepLogs(ctx context.Context, id string, logs host.Logs) {
 	if !logs.Traffic.IsZero() {
-		if err := c.store.SetTraffic(ctx, logs.Traffic, id); err != nil {
+		c.noteDenied(id, logs.Traffic.Log)
+		if err := c.store.SetTraffic(ctx, logs.Traffic, logs.Traffic.Sent, id); err != nil {
 			c.log.Error("cannot keep a sandbox's record of traffic", "sandbox", id, "error", err)
 		}
 	}
@@ -49,11 +50,16 @@ func (c *Control) keepLogs(ctx context.Context, id string, logs host.Logs) {
 	}
 }
 
-// pruneLogs first runs soon, since a daemon that was started on demand does not last long.
-func (c *Control) pruneLogs() {
-	for wait := 5 * time.Minute; c.sleep(wait); wait = time.Hour {
-		if err := c.store.PruneLogs(c.ctx, time.Now().Add(-api.LogRetention)); err != nil {
-			c.log.Error("cannot prune logs", "error", err)
+// prune deletes what is past its retention. It first runs soon, since a daemon that was started on demand does not last long.
+func (c *Control) prune() {
+	const rest = 50 * time.Millisecond // so that requests get their turn to write
+	for wait := api.LoadStep; c.sleep(wait); wait = time.Hour {
+		err := c.store.PruneLogs(c.ctx, time.Now().Add(-api.LogRetention))
+		for more := err == nil; more && err == nil && c.sleep(rest); {
+			more, err = c.store.Prune(c.ctx)
+		}
+		if err != nil {
+			c.log.Warn("cannot delete what is past its retention yet", "error", err)
 		}
 	}
 }

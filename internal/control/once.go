@@ -4,6 +4,7 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -20,11 +21,8 @@ func (c *Control) once(ctx context.Context, owner, key string, request any, crea
 	if key == "" {
 		return create(store.Origin{})
 	}
-	if len(key) > api.MaxIdempotencyKeyBytes || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, invalid("%s may have up to %d printable ASCII characters; a UUID will do", api.IdempotencyHeader, api.MaxIdempotencyKeyBytes)
-	}
 	text, err := json.Marshal(request)
-	if err != nil {
+	if err := cmp.Or(checkIdempotencyKey(key), err); err != nil {
 		return nil, err
 	}
 	digest, name := sha256.Sum256(text), "request "+owner+" "+key
@@ -44,4 +42,11 @@ func (c *Control) once(ctx context.Context, owner, key string, request any, crea
 		return nil, api.Errorf(api.ReasonConflict, "that %s was used for a different request, which made %s; give each request a key of its own", api.IdempotencyHeader, made[0].ID)
 	}
 	return made, nil
+}
+
+func checkIdempotencyKey(key string) error {
+	if len(key) > api.MaxIdempotencyKeyBytes || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return invalid("%s may have up to %d printable ASCII characters; a UUID will do", api.IdempotencyHeader, api.MaxIdempotencyKeyBytes)
+	}
+	return nil
 }

@@ -80,7 +80,7 @@ func (c *Control) Resume(ctx context.Context, owner, id string, request api.Resu
 
 func (c *Control) resume(ctx context.Context, sb *store.Sandbox, request api.ResumeRequest, wait time.Duration) (*store.Sandbox, error) {
 	resumed, err := c.replaceVM(ctx, sb, savedTemplate(sb, request.ColdBoot), wait, func(*store.Sandbox) {})
-	passing := []api.Reason{api.ReasonNoCapacity, api.ReasonPreparing, api.ReasonDiskFull}
+	passing := append([]api.Reason{api.ReasonNoCapacity, api.ReasonPreparing, api.ReasonDiskFull}, accountRefusals...)
 	if err = ownState(sb, err); err != nil && api.ReasonOf(err) == "" && !request.ColdBoot {
 		err = fmt.Errorf("%w; try again, or use cold_boot to start from its disk", err)
 	}
@@ -128,6 +128,7 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 	}
 	c.activity.touch(sb.ID, 0)
 	c.listenTo(running)
+	c.adoptProcesses(running, spec.Same)
 	c.releaseLater(sb.Saved)
 	return running, c.stop(ctx, refOf(sb), "was rolled back")
 }

@@ -66,9 +66,15 @@ func (c *Control) StartProcess(ctx context.Context, owner, id string, request ap
 
 // Processes lists a sandbox's managed processes, oldest first.
 func (c *Control) Processes(ctx context.Context, owner, id string) ([]api.Process, error) {
+	return listProcesses(func(request protocol.Request, streams protocol.Streams) (protocol.Reply, error) {
+		return c.call(ctx, owner, id, request, streams)
+	})
+}
+
+func listProcesses(call func(protocol.Request, protocol.Streams) (protocol.Reply, error)) ([]api.Process, error) {
 	var lines bytes.Buffer
 	streams := protocol.Streams{Out: &lines, MaxOut: api.MaxProcesses * maxRecordBytes, Budget: protocol.StallTimeout}
-	if _, err := c.call(ctx, owner, id, protocol.Request{Op: protocol.OpProcesses}, streams); err != nil {
+	if _, err := call(protocol.Request{Op: protocol.OpProcesses}, streams); err != nil {
 		return nil, err
 	}
 	all := []api.Process{}

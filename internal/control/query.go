@@ -20,9 +20,14 @@ func (c *Control) record(ctx context.Context, owner, id string) (*store.Sandbox,
 
 func missing(id string, err error) error {
 	if errors.Is(err, store.ErrNotFound) {
-		return api.Errorf(api.ReasonNotFound, "no sandbox has the id %.64q; list them to find it", id)
+		return NoSandbox(id)
 	}
 	return err
+}
+
+// NoSandbox is the answer about one that does not exist, or is not the caller's.
+func NoSandbox(id string) error {
+	return api.Errorf(api.ReasonNotFound, "no sandbox has the id %.64q; list them to find it", id)
 }
 
 // Get describes a sandbox, live or ended.
@@ -62,6 +67,7 @@ func (c *Control) view(sb *store.Sandbox) api.Sandbox {
 	if sb.Ingress && !sb.Status.Ended() {
 		urls = c.networking.URLOf(sb.ID)
 	}
+	meter := sb.Meter.At(time.Now())
 	return api.Sandbox{
 		ID: sb.ID, Status: sb.Status, StatusReason: sb.StatusReason, Name: sb.Name,
 		Shape: sb.Shape, Rootfs: sb.Rootfs, Region: sb.Region, VCPU: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB,
@@ -71,6 +77,7 @@ func (c *Control) view(sb *store.Sandbox) api.Sandbox {
 		RunningAt: happened(sb.RunningAt), DestroyedAt: happened(sb.EndedAt), SpawnMS: api.Millis(sb.Spawn),
 		PausedAt: happened(sb.PausedAt), LastResumedAt: happened(sb.ResumedAt), ExpiresAt: happened(sb.ExpiresAt),
 		ForkedFrom: sb.ForkedFrom, SnapshotID: sb.SnapshotID, Lifetime: sb.Lifetime, SSHKeys: sb.SSHKeys,
+		RunningSeconds: meter.Seconds(), Cost: meter.Cost,
 	}
 }
 

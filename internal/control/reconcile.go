@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/host"
@@ -21,6 +22,11 @@ func (c *Control) reconcile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	lastSeen, err := c.store.LastAlive(ctx)
+	if err != nil {
+		return err
+	}
+	lastSeen = cmp.Or(lastSeen, time.UnixMicro(1)) // zero would mean now
 	var running []*store.Sandbox
 	strays, keep := c.host.Sandboxes(), map[string]bool{}
 	for _, sb := range all {
@@ -29,8 +35,8 @@ func (c *Control) reconcile(ctx context.Context) error {
 			strays = slices.Delete(strays, at, at+1)
 		}
 		if sb.Status == api.StatusRunning && at < 0 && sb.Kind == store.KindUser {
-			c.recordLoss(ctx, sb)
-		} else if sb, err = c.settleHeld(ctx, sb.ID); err != nil {
+			c.recordLoss(ctx, sb, lastSeen)
+		} else if sb, err = c.settleHeld(ctx, sb.ID, lastSeen); err != nil {
 			return err
 		} else if keep[sb.Saved] = true; sb.Status == api.StatusRunning || sb.Status == api.StatusPausing {
 			running = append(running, sb)
@@ -41,6 +47,7 @@ func (c *Control) reconcile(ctx context.Context) error {
 	}
 	for _, sb := range running {
 		c.listenTo(sb)
+		c.adoptProcesses(sb, true)
 	}
 	for _, ref := range strays {
 		if err := c.stop(ctx, ref, "was not known"); err != nil {
@@ -61,13 +68,14 @@ func (c *Control) reconcile(ctx context.Context) error {
 	return c.host.KeepOnly(ctx, keep)
 }
 
-func (c *Control) settleHeld(ctx context.Context, id string) (*store.Sandbox, error) {
+func (c *Control) settleHeld(ctx context.Context, id string, lastSeen time.Time) (*store.Sandbox, error) {
 	sb, unlock, err := c.hold(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
 	if sb.Kind == store.KindJudge {
+		sb.StoppedAt = lastSeen
 		_, err = c.destroy(ctx, sb, "")
 	} else {
 		err = c.settle(ctx, sb, "the server stopped")
@@ -78,9 +86,9 @@ func (c *Control) settleHeld(ctx context.Context, id string) (*store.Sandbox, er
 	return c.store.AnySandbox(ctx, id)
 }
 
-// recordLoss is for a running sandbox whose VM the host did not find.
-func (c *Control) recordLoss(ctx context.Context, sb *store.Sandbox) {
-	if death := (host.Death{Ref: refOf(sb), Cause: c.lossCause()}); c.fail(ctx, sb.ID, death.Cause) != nil {
+// recordLoss is for a running sandbox whose VM the host did not find. It is charged until it was last seen.
+func (c *Control) recordLoss(ctx context.Context, sb *store.Sandbox, lastSeen time.Time) {
+	if death := (host.Death{Ref: refOf(sb), Cause: c.lossCause()}); c.fail(ctx, sb.ID, death.Cause, stoppedAt(lastSeen)) != nil {
 		c.workers.Go(func() { c.recordDeath(death) })
 	}
 }

@@ -59,6 +59,9 @@ func (c *Control) Rollback(ctx context.Context, owner, id string, request api.Ro
 			return nil, err
 		}
 		template, err := snapshotTemplate(snap, sb, request.ColdBoot)
+		if err == nil {
+			err = c.store.Admit(ctx, owner, store.Footprint{StorageMiB: int64(snap.DiskMiB - sb.DiskMiB)}, true)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -61,14 +61,23 @@ func (c *Control) update(ctx context.Context, id string, change store.Change) (*
 	if len(updated) == 0 {
 		return nil, err
 	}
-	if err == nil && updated[0].Status.Ended() {
+	sb := updated[0]
+	if err == nil && sb.Status.Ended() {
 		c.activity.forget(id)
 	}
-	return updated[0], err
+	if err == nil && (sb.Status.Ended() || sb.Status == api.StatusPaused) {
+		c.commands.freeAll(refOf(sb))
+	}
+	return sb, err
 }
 
 func (c *Control) move(ctx context.Context, id string, to api.Status, reason string, also ...func(*store.Sandbox)) (*store.Sandbox, error) {
 	return c.update(ctx, id, moveTo(to, reason, also...))
+}
+
+// stoppedAt has a move end the charging at an earlier time, unless that is zero.
+func stoppedAt(at time.Time) func(*store.Sandbox) {
+	return func(sb *store.Sandbox) { sb.StoppedAt = at }
 }
 
 func refOf(sb *store.Sandbox) host.Ref { return host.Ref{ID: sb.ID, Generation: sb.Generation} }

@@ -66,7 +66,7 @@ func (c *Control) checkTemplate(ctx context.Context, owner string, request api.T
 			}
 		}
 	}
-	return plan, c.host.CheckRoom(ctx, 0, 0)
+	return plan, cmp.Or(c.store.Admit(ctx, owner, store.Footprint{StorageMiB: 1}, true), c.host.CheckRoom(ctx, 0, 0))
 }
 
 // CreateTemplate records a build, and returns before it has begun.

@@ -19,8 +19,9 @@ func (c *Control) trafficOf(ctx context.Context, sb *store.Sandbox, clearLog boo
 		err = c.store.Traffic(ctx, sb.ID, &traffic)
 	}
 	if err == nil && clearLog {
+		c.noteDenied(sb.ID, traffic.Log)
 		traffic.Log, traffic.Incomplete = nil, false
-		err = c.store.SetTraffic(ctx, traffic, sb.ID)
+		err = c.store.SetTraffic(ctx, traffic, traffic.Sent, sb.ID)
 	}
 	return traffic, err
 }

@@ -49,6 +49,18 @@ func (c *Control) roomFor(size api.Shape) Room {
 	return Room{Cores: float64(machine.CPUs) / float64(size.VCPU), Fit: machine.MemMiB / size.MemMiB}
 }
 
+// roomOf is roomFor within an owner's credit and quotas. What the judge holds already does not count, since that is soon given up.
+func (c *Control) roomOf(ctx context.Context, owner string, size api.Shape) (Room, error) {
+	st, err := c.store.Standing(ctx, owner)
+	if err != nil {
+		return Room{}, err
+	}
+	room := c.roomFor(size)
+	fit, err := st.Fits(st.Held, store.Footprint{Sandboxes: 1, CPUMillis: int64(cpuMillisOf(size)), MemMiB: int64(size.MemMiB)})
+	room.Fit = min(room.Fit, fit)
+	return room, cmp.Or(st.MayRun(), err)
+}
+
 // Bench is a snapshot of an equipped guest.
 type Bench struct {
 	// Release must be called once no more VMs will be started from it.
@@ -69,11 +81,15 @@ func (c *Control) PrepareBench(ctx context.Context, owner string, request api.Ju
 	if err != nil {
 		return nil, err
 	}
+	room, err := c.roomOf(ctx, owner, size)
+	if err != nil {
+		return nil, err
+	}
 	_, image, err := c.SetUp(ctx, owner, request, deadline)
 	if err != nil {
 		return nil, err
 	}
-	bench := &Bench{Release: c.pin(image), Room: c.roomFor(size), size: size, template: templateOf(image, size, 0)}
+	bench := &Bench{Release: c.pin(image), Room: room, size: size, template: templateOf(image, size, 0)}
 	bench.template.Runner = &runner
 	holds, err := c.host.Describe(ctx, bench.template, time.Until(deadline))
 	bench.Facts = api.JudgeStart{
@@ -94,6 +110,9 @@ func (c *Control) PrepareBench(ctx context.Context, owner string, request api.Ju
 type Worker struct {
 	control *Control
 	sb      *store.Sandbox
+	// charged is its cost up to usedUntil, which is when Charge was last called.
+	charged   api.Credits
+	usedUntil time.Time
 }
 
 // StartWorker restores a bench.
@@ -104,12 +123,26 @@ func (c *Control) StartWorker(ctx context.Context, owner string, bench *Bench) (
 	if err != nil {
 		return nil, err
 	}
-	return &Worker{c, sb}, nil
+	return &Worker{control: c, sb: sb}, nil
 }
 
-// Close destroys the sandbox.
+// Charge returns what the worker has cost since it was last asked.
+func (w *Worker) Charge(ctx context.Context) api.Credits {
+	sb, _ := w.control.store.AnySandbox(context.WithoutCancel(ctx), w.sb.ID) // the price may have changed
+	before := w.charged
+	w.usedUntil = time.Now()
+	w.charged = cmp.Or(sb, w.sb).Meter.At(w.usedUntil).Cost
+	return w.charged - before
+}
+
+// Close destroys the sandbox. The time since the last Charge is free.
 func (w *Worker) Close() {
-	if _, err := w.control.Destroy(context.Background(), w.sb.Owner, w.sb.ID); err != nil {
+	ctx := context.Background()
+	_, err := w.control.change(ctx, w.sb.Owner, w.sb.ID, func(sb *store.Sandbox) (*store.Sandbox, error) {
+		sb.StoppedAt = w.usedUntil
+		return w.control.destroy(ctx, sb, "")
+	})
+	if err != nil {
 		w.control.log.Error("cannot destroy a judge's sandbox", "sandbox", w.sb.ID, "error", err)
 	}
 }

@@ -20,14 +20,15 @@ const (
 	wishGrace = 2 * time.Second
 )
 
-// listenTo grants a running sandbox's wishes to be paused or destroyed, for as long
-// as it has its present VM.
+// listenTo has a running sandbox's load read, and grants its wishes to be paused or
+// destroyed, for as long as it has its present VM.
 func (c *Control) listenTo(sb *store.Sandbox) {
 	if sb.Kind != store.KindUser {
 		return
 	}
 	ref, request := refOf(sb), protocol.Request{Op: protocol.OpWatch}
 	c.workers.Go(func() {
+		c.beginReadings(sb)
 		for c.sleep(listenEvery) {
 			reply, err := c.host.Call(c.ctx, ref, request, protocol.Streams{Budget: api.MaxExecTimeout})
 			if api.ReasonOf(err) == api.ReasonConflict {

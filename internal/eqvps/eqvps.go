@@ -20,6 +20,7 @@ import (
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/inprocess"
 )
 
 const (
@@ -66,7 +67,7 @@ func Mount(mayfly http.Handler, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
 	for _, route := range Routes() {
 		mux.HandleFunc(route.Method+" "+route.Pattern, func(w http.ResponseWriter, r *http.Request) {
-			answer, err := route.serve(w, r, inProcess{mayfly, r.RemoteAddr, log})
+			answer, err := route.serve(w, r, mayfly, log)
 			if err != nil {
 				refuse(w, r, err)
 				return
@@ -99,18 +100,14 @@ type call struct {
 	sandbox api.Sandbox
 }
 
-func (route Route) serve(w http.ResponseWriter, r *http.Request, transport http.RoundTripper) (any, error) {
+func (route Route) serve(w http.ResponseWriter, r *http.Request, mayfly http.Handler, log *slog.Logger) (any, error) {
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if route.Public {
 		key = ""
 	} else if !strings.EqualFold(scheme, "Bearer") || strings.TrimSpace(key) == "" {
 		return nil, errUnauthenticated
 	}
-	mayfly, err := client.NewWithTransport("http://mayfly", key, transport)
-	if err != nil {
-		return nil, err
-	}
-	return route.answer(&call{ctx: r.Context(), w: w, r: r, mayfly: mayfly})
+	return route.answer(&call{ctx: r.Context(), w: w, r: r, mayfly: inprocess.Client(mayfly, r, key, log)})
 }
 
 // decode reads a JSON body. An empty one leaves into as it is.

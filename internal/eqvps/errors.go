@@ -43,8 +43,11 @@ func failureOf(err error) *failure {
 		return errUnauthenticated
 	case http.StatusBadRequest, http.StatusConflict: // to the package, a 409 means paused
 		f.status, f.Code = http.StatusUnprocessableEntity, "validation_error"
+	case http.StatusPaymentRequired:
+		f.Code = "insufficient_balance"
 	case http.StatusTooManyRequests:
-		f.Code, f.RetryAfter = "rate_limited", 1
+		refusal, _ := errors.AsType[*api.Error](err)
+		f.Code, f.RetryAfter = "rate_limited", max(1, int(refusal.RetryAfter.Seconds()))
 	case http.StatusServiceUnavailable:
 		f.Code, f.RetryAfter = "capacity", 1
 	}

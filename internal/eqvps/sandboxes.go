@@ -104,9 +104,9 @@ func listSandboxes(c *call) (any, error) {
 	return list[sandboxView]{views}, err
 }
 
-// usageView has null for what Mayfly does not know. It charges nothing.
+// usageView has null for what Mayfly does not know. Its credits are not dollars, so those are 0.
 type usageView struct {
-	RunningSeconds *float64 `json:"running_seconds"`
+	RunningSeconds int64    `json:"running_seconds"`
 	CPUSeconds     *float64 `json:"cpu_seconds"`
 	EgressBytes    int64    `json:"egress_bytes"`
 	PricePerHour   float64  `json:"price_usd_per_hour"`
@@ -116,17 +116,7 @@ type usageView struct {
 
 func getUsage(c *call) (any, error) {
 	traffic, err := c.mayfly.Bandwidth(c.ctx, c.sandbox.ID)
-	return usageView{RunningSeconds: runningSeconds(c.sandbox), EgressBytes: traffic.UsedBytes}, err
-}
-
-func runningSeconds(sb api.Sandbox) *float64 {
-	switch {
-	case sb.RunningAt == nil:
-		return new(0.0)
-	case sb.LastResumedAt != nil:
-		return nil // the record has only its last pause
-	}
-	return new(between(*sb.RunningAt, sb.PausedAt))
+	return usageView{RunningSeconds: c.sandbox.RunningSeconds, EgressBytes: traffic.UsedBytes}, err
 }
 
 // between returns the seconds from start to end, or until now if there is no end yet.

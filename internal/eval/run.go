@@ -1,10 +1,12 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -32,6 +34,8 @@ type Run struct {
 
 	// Environments has what the samples have been judged on so far.
 	Environments []Environment
+	// Cost is what the batches that have ended were charged, if the server bills.
+	Cost *api.Credits
 
 	refused   int // settings
 	receivers sync.WaitGroup
@@ -118,7 +122,7 @@ func (r *Run) mayGoOn(s *setting, err error) bool {
 	const few = 5
 	request, options, reason := s.request, r.Samples.options, api.ReasonOf(err)
 	own := request.Rootfs != options.Rootfs || request.Shape != options.Shape || (request.Workspace != nil && request.Workspace.Setup != "")
-	if !own || reason == "" || reason == api.ReasonUnauthorized {
+	if !own || slices.Contains([]api.Reason{"", api.ReasonUnauthorized, api.ReasonNoCredit, api.ReasonOverQuota}, reason) {
 		return false
 	}
 	r.refused++
@@ -146,6 +150,7 @@ func (r *Run) submit(ctx context.Context, request api.JudgeRequest, start api.Ju
 	tailing := make(chan struct{})
 	r.receivers.Go(func() {
 		defer stream.Close()
+		defer r.addCost(stream)
 		if err := r.receive(stream, where, batch, sync.OnceFunc(func() { close(tailing) })); err != nil {
 			r.fail(err)
 		}
@@ -181,7 +186,16 @@ func (r *Run) receive(stream *client.Verdicts, where key, batch []int32, tail fu
 		}
 	}
 	tail()
+	_, _ = stream.Next() // the last frame has only the cost
 	return nil
+}
+
+func (r *Run) addCost(stream *client.Verdicts) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if stream.Cost != nil {
+		r.Cost = new(*cmp.Or(r.Cost, new(api.Credits)) + *stream.Cost)
+	}
 }
 
 func (r *Run) giveUp(s *setting, cause error) error {

@@ -159,6 +159,12 @@ type Spent struct {
 	EndedGuest, Refused bool
 }
 
+// Load is what a VM has used of its host.
+type Load struct {
+	CPU          time.Duration // since it started, on all its threads
+	WrittenBytes int64         // the memory that it does not share
+}
+
 // Description is what a prepared template holds.
 type Description struct{ ImageDigest, ToolVersion string }
 

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,12 @@ const (
 	capacityRetry = 200 * time.Millisecond
 )
 
+// The refusals that are waited out, and those that end a batch.
+var (
+	passing = []api.Reason{api.ReasonPreparing, api.ReasonNoCapacity, api.ReasonOverQuota}
+	barring = []api.Reason{api.ReasonNoCredit, api.ReasonOverQuota, api.ReasonForbidden}
+)
+
 // Batch is a request that has been accepted. Run must be called.
 type Batch struct {
 	api.JudgeStart
@@ -33,10 +40,18 @@ type Batch struct {
 	language *language.Language // nil for commands
 	bench    *control.Bench
 	kind     [sha256.Size]byte // batches of one kind may use each other's VMs
+	cost     atomic.Int64
+	stop     atomic.Pointer[api.JudgeStop]
 }
 
+// Cost is what the batch has been charged.
+func (b *Batch) Cost() api.Credits { return api.Credits(b.cost.Load()) }
+
+// Stopped says why some programs got no verdict, if that was for their owner's account.
+func (b *Batch) Stopped() *api.JudgeStop { return b.stop.Load() }
+
 // Run judges every program, and reports each verdict as it comes, possibly from
-// several goroutines at once. If ctx ends, the remaining programs get none.
+// several goroutines at once. If ctx ends or the batch is Stopped, the remaining programs get none.
 func (b *Batch) Run(ctx context.Context, report func(api.Verdict)) {
 	var (
 		next atomic.Int64
@@ -89,9 +104,9 @@ func (b *Batch) seed(p api.Program) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// inTurn judges a program once a slot is free. ok is false if ctx ended first.
+// inTurn judges a program once a slot is free. ok is false if it gets no verdict.
 func (b *Batch) inTurn(ctx context.Context, p api.Program) (verdict api.Verdict, ok bool) {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || b.Stopped() != nil {
 		return verdict, false
 	}
 	select {
@@ -100,7 +115,7 @@ func (b *Batch) inTurn(ctx context.Context, p api.Program) (verdict api.Verdict,
 		verdict = b.judgeProgram(ctx, p)
 	case <-ctx.Done():
 	}
-	return verdict, ctx.Err() == nil
+	return verdict, ctx.Err() == nil && verdict.Outcome != ""
 }
 
 // judgeProgram retries what is not the program's fault, in a fresh VM.
@@ -118,10 +133,13 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
 		switch {
 		case err == nil:
 			return t.verdict
-		case (reason == api.ReasonPreparing || reason == api.ReasonNoCapacity) && ctx.Err() == nil && time.Now().Before(deadline):
+		case slices.Contains(passing, reason) && ctx.Err() == nil && time.Now().Before(deadline):
 			if !b.judge.workers.retireOldest() {
 				time.Sleep(capacityRetry)
 			}
+		case !t.placed && slices.Contains(barring, reason):
+			b.stop.Store(&api.JudgeStop{Reason: reason, Message: err.Error()})
+			return api.Verdict{}
 		case attempt < maxAttempts && ctx.Err() == nil && !isBlameless(err):
 			attempt++
 		case crashes == maxAttempts: // or a program could keep itself out of the score
@@ -138,7 +156,8 @@ func (b *Batch) attempt(ctx context.Context, p api.Program, shared bool) (*trial
 	if err != nil {
 		return t, err
 	}
+	t.placed = true
 	err = t.run(ctx, w.Worker)
-	b.judge.workers.release(ctx, w, shared && err == nil && !t.rough)
+	b.cost.Add(int64(b.judge.workers.release(ctx, w, shared && err == nil && !t.rough)))
 	return t, err
 }

@@ -25,6 +25,7 @@ type trial struct {
 
 	spent     time.Duration
 	reference time.Duration // its slowest call
+	placed    bool          // it has had a VM
 	begun     bool          // the program's own code has run
 	// rough says that a step ran out of time or memory, after which a VM is not used again.
 	rough   bool

@@ -37,6 +37,9 @@ type worker struct {
 
 // take returns a fresh VM or, if shared, perhaps one that has been renewed.
 func (ws *workers) take(ctx context.Context, b *Batch, shared bool) (*worker, error) {
+	if err := ws.control.MayRun(ctx, b.owner); err != nil {
+		return nil, err
+	}
 	w := ws.remove(func(w *worker) bool { return shared && w.kind == b.kind })
 	if w == nil {
 		started, err := ws.control.StartWorker(ctx, b.owner, b.bench)
@@ -65,12 +68,15 @@ func (ws *workers) remove(match func(*worker) bool) *worker {
 	return w
 }
 
-// release destroys a VM, unless it may be kept and can be renewed.
-func (ws *workers) release(ctx context.Context, w *worker, keep bool) {
+// release destroys a VM, unless it may be kept and can be renewed. It returns what this use of it cost.
+func (ws *workers) release(ctx context.Context, w *worker, keep bool) api.Credits {
 	defer ws.busy.Add(-1)
-	if w.programs++; !keep || w.programs == api.MaxProgramsPerVM || w.Renew(ctx) != nil {
+	w.programs++
+	keep = keep && w.programs < api.MaxProgramsPerVM && w.Renew(ctx) == nil
+	cost := w.Charge(ctx)
+	if !keep {
 		w.Close()
-		return
+		return cost
 	}
 	ws.mu.Lock()
 	ws.closing.Add(1)
@@ -81,6 +87,7 @@ func (ws *workers) release(ctx context.Context, w *worker, keep bool) {
 	if crowded {
 		ws.retireOldest()
 	}
+	return cost
 }
 
 func (ws *workers) retire(match func(*worker) bool) (found bool) {

@@ -6,7 +6,8 @@ import "github.com/mayfly-vm/mayfly/api"
 var meanings = map[api.Reason]string{
 	api.ReasonInvalid:          "A field or a parameter is wrong; the message names it",
 	api.ReasonUnauthorized:     "The key is missing or wrong",
-	api.ReasonForbidden:        "Not allowed, such as a path under /proc or a reserved port",
+	api.ReasonNoCredit:         "The account has no credit left. Nothing was done",
+	api.ReasonForbidden:        "Not allowed: the key or token does not cover it, the account is suspended, or it is a reserved port or a path under /proc",
 	api.ReasonNotFound:         "No such route, sandbox, file or other resource",
 	api.ReasonMethodNotAllowed: "The route takes other methods, which are in the Allow header",
 	api.ReasonRequestTimeout:   "The body stalled, or a process that was waited for is still running",
@@ -16,6 +17,8 @@ var meanings = map[api.Reason]string{
 	api.ReasonTooLarge:         "The body is over its limit",
 	api.ReasonNotJSON:          "Send the body with Content-Type: application/json",
 	api.ReasonBusy:             "Too much at once. Nothing was done; retry after Retry-After",
+	api.ReasonOverQuota:        "It would pass one of the account's quotas. Nothing was done; free something, or retry after Retry-After",
+	api.ReasonRateLimited:      "The account has made too many requests. Nothing was done; retry after Retry-After",
 	api.ReasonInternal:         "The server's fault; see its log",
 	api.ReasonNotImplemented:   "A route of CreateOS's that Mayfly lacks",
 	api.ReasonGuestUnreachable: "The sandbox did not answer, or was lost midway. The call may have had its effect",

@@ -29,7 +29,7 @@ type section struct {
 
 type route struct {
 	ID, Method, Path, Summary, Description string
-	Public                                 bool
+	Access                                 string
 	Parameters                             []field
 	// Body is a JSON body's fields, and RawBody any other's media type.
 	Body               []field
@@ -92,7 +92,7 @@ func describe(described *huma.OpenAPI, operations []*huma.Operation) reference {
 }
 
 func (d *describer) route(op *huma.Operation) route {
-	r := route{ID: op.OperationID, Method: op.Method, Path: op.Path, Summary: op.Summary, Description: op.Description, Public: len(op.Security) == 0}
+	r := route{ID: op.OperationID, Method: op.Method, Path: op.Path, Summary: op.Summary, Description: op.Description, Access: accessNotes[fmt.Sprint(op.Extensions["x-access"])]}
 	for _, p := range op.Parameters {
 		r.Parameters = append(r.Parameters, field{Name: p.Name, In: p.In, Type: d.kind(p.Schema), Required: p.Required, Notes: notes(p.Schema)})
 	}
@@ -192,3 +192,6 @@ func notes(s *huma.Schema) string {
 	}
 	return strings.Join(parts, ". ")
 }
+
+// accessNotes are for the routes that take something other than any account's key.
+var accessNotes = map[string]string{"public": "It needs no key.", "token": "The sandbox's token will do.", "operator": "It needs an operator's key."}

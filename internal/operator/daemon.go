@@ -35,7 +35,10 @@ func StartDaemon(ctx context.Context) error {
 	if os.Geteuid() != 0 {
 		return errors.New("the local daemon is root's; run this with sudo, or set MAYFLY_URL and MAYFLY_API_KEY to use a server")
 	}
-	p := places{dirs.Data(), dirs.Cache()}
+	return startDaemon(ctx, places{dirs.Data(), dirs.Cache()})
+}
+
+func startDaemon(ctx context.Context, p places) error {
 	if err := p.resolve(); err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ package operator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/dirs"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
@@ -36,12 +36,14 @@ const (
 type listeners struct {
 	socket  string
 	all     []net.Listener // the API's
+	url     string         // of that on the network, if there is one
 	ingress net.Listener
+	metrics net.Listener // if there is one
 }
 
-// listen opens the local socket, and address unless it is empty. The caller holds
+// listen opens the local socket, and the front unless that has no address. The caller holds
 // the data directory's lock, so a socket that is there is stale.
-func listen(dataDir, address string) (*listeners, error) {
+func listen(dataDir string, front *frontOptions) (*listeners, error) {
 	l := &listeners{socket: dirs.Socket(dataDir)}
 	_ = os.Remove(l.socket)
 	umask := unix.Umask(0o177) // whoever can open it is the admin
@@ -51,29 +53,28 @@ func listen(dataDir, address string) (*listeners, error) {
 		return nil, err
 	}
 	l.all = append(l.all, local)
-	if address != "" {
-		remote, err := net.Listen("tcp", address)
+	if front.listen != "" {
+		remote, url, err := front.open()
 		if err != nil {
 			l.close()
-			return nil, fmt.Errorf("%w; choose another --listen, such as 127.0.0.1:7781", err)
+			return nil, err
 		}
-		l.all = append(l.all, remote)
+		l.all, l.url = append(l.all, remote), url
 	}
 	return l, nil
 }
 
 func (l *listeners) close() {
-	for _, listener := range l.all {
-		_ = listener.Close()
-	}
-	if l.ingress != nil {
-		_ = l.ingress.Close()
+	for _, listener := range append([]net.Listener{l.ingress, l.metrics}, l.all...) {
+		if listener != nil {
+			_ = listener.Close()
+		}
 	}
 	_ = os.Remove(l.socket)
 }
 
 // serve answers requests until ctx ends, and returns when no handler is running.
-func (l *listeners) serve(ctx context.Context, handler, urls http.Handler, log *slog.Logger) (err error) {
+func (l *listeners) serve(ctx context.Context, handler, urls, metrics http.Handler, log *slog.Logger) (err error) {
 	requests, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancel(nil)
 	var handling sync.RWMutex // read-locked by each handler
@@ -92,23 +93,24 @@ func (l *listeners) serve(ctx context.Context, handler, urls http.Handler, log *
 		}
 	}
 	// Strangers' failed handshakes are not for the log.
-	s, visited := newServer(handler, slog.LevelWarn), newServer(urls, slog.LevelDebug)
+	s, visited, scraped := newServer(handler, slog.LevelWarn), newServer(urls, slog.LevelDebug), newServer(metrics, slog.LevelDebug)
 	visited.MaxHeaderBytes = maxVisitorHeaderBytes
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		if _, local := conn.(*net.UnixConn); local {
-			return server.WithOwner(ctx, adminAccount)
+			return server.WithOwner(ctx, api.AdminAccount)
 		}
 		return ctx
 	}
-	failed := make(chan error, len(l.all)+1)
+	failed := make(chan error, len(l.all)+2)
 	go func() { failed <- visited.Serve(l.ingress) }()
+	if l.metrics != nil {
+		log.Info("serving metrics, with no key", "url", "http://"+l.metrics.Addr().String()+"/metrics")
+		go func() { failed <- scraped.Serve(l.metrics) }()
+	}
+	if l.url != "" {
+		log.Info("listening", "url", l.url)
+	}
 	for _, listener := range l.all {
-		if address, ok := listener.Addr().(*net.TCPAddr); ok {
-			log.Info("listening", "url", "http://"+address.String())
-			if !address.IP.IsLoopback() {
-				log.Warn("keys and data cross the network unencrypted; put a TLS proxy in front")
-			}
-		}
 		go func() { failed <- s.Serve(listener) }()
 	}
 	select {
@@ -119,7 +121,7 @@ func (l *listeners) serve(ctx context.Context, handler, urls http.Handler, log *
 	time.AfterFunc(shutdownGrace, func() { cancel(protocol.ErrStopping) })
 	bounded, stop := context.WithTimeout(context.WithoutCancel(ctx), 2*shutdownGrace)
 	defer stop()
-	for _, one := range []*http.Server{s, visited} {
+	for _, one := range []*http.Server{s, visited, scraped} {
 		if one.Shutdown(bounded) != nil {
 			_ = one.Close()
 		}

@@ -6,6 +6,7 @@ package operator
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mayfly-vm/mayfly/internal/control"
 	"github.com/mayfly-vm/mayfly/internal/dirs"
 )
 
@@ -24,7 +26,7 @@ const (
 	lockFile     = "daemon.lock"
 	logFile      = "daemon.log"
 	databaseFile = "mayfly.db"
-	adminKeyFile = "admin.key"
+	adminKeyFile = control.AdminKeyName
 	// emulatingFile is there once the user has been told of that.
 	emulatingFile = "emulating"
 	secretFile    = "secret.key"
@@ -33,6 +35,18 @@ const (
 // Commands returns the operator's commands.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{serveCommand(), setupCommand(), doctorCommand(), stopCommand()}
+}
+
+// AdminCommands returns the verbs of `mayfly admin` that work on this machine's files.
+func AdminCommands() []*cobra.Command { return []*cobra.Command{backupCommand(), restoreCommand()} }
+
+// report prints a command's result.
+func report(asJSON bool, value any, format string, args ...any) error {
+	if asJSON {
+		return json.NewEncoder(os.Stdout).Encode(value)
+	}
+	_, err := fmt.Printf(format, args...)
+	return err
 }
 
 // places are the two directories.

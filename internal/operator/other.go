@@ -20,3 +20,6 @@ func StartDaemon(context.Context) error {
 
 // ImageCommands returns none either.
 func ImageCommands() []*cobra.Command { return nil }
+
+// AdminCommands likewise.
+func AdminCommands() []*cobra.Command { return nil }

@@ -5,10 +5,10 @@ package operator
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/control"
-	"github.com/mayfly-vm/mayfly/internal/dirs"
 	"github.com/mayfly-vm/mayfly/internal/eqvps"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/host"
@@ -26,13 +26,12 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/secret"
 	"github.com/mayfly-vm/mayfly/internal/server"
 	"github.com/mayfly-vm/mayfly/internal/store"
+	"github.com/mayfly-vm/mayfly/internal/telemetry"
 	"github.com/mayfly-vm/mayfly/internal/version"
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
 const (
-	// adminAccount owns everything until there are other accounts.
-	adminAccount = "admin"
 	minKeyLength = 20
 	maxDiskRate  = 10_000_000
 	// logReserve is twice what SQLite's write-ahead log reaches before it starts over.
@@ -44,14 +43,16 @@ var defaultCapacity = host.Capacity{HeadroomMiB: 512, Overcommit: 10, MinFreeDis
 
 type serveOptions struct {
 	places
-	listen, vmm         string
-	poolMin, poolMax    int
-	diskMiBps, diskIOPS int64
-	capacity            host.Capacity
-	idleExit            time.Duration
-	network             networkOptions
-	ingress             ingressOptions
-	building            buildOptions
+	vmm                         string
+	front                       frontOptions
+	metricsListen, otlpEndpoint string
+	poolMin, poolMax            int
+	diskMiBps, diskIOPS         int64
+	capacity                    host.Capacity
+	idleExit                    time.Duration
+	network                     networkOptions
+	ingress                     ingressOptions
+	building                    buildOptions
 }
 
 func serveCommand() *cobra.Command {
@@ -69,7 +70,9 @@ directory. Sandboxes keep running when it stops, and the next start adopts them.
 	o.addDataFlag(cmd)
 	o.addCacheFlag(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&o.listen, "listen", dirs.DefaultListen, "`address` for plain HTTP; empty for the local socket alone")
+	o.front.addFlags(cmd)
+	flags.StringVar(&o.metricsListen, "metrics-listen", "", "`address` at which Prometheus can have /metrics with no key")
+	flags.StringVar(&o.otlpEndpoint, "otlp-endpoint", "", "`URL` of a collector for OpenTelemetry traces, over HTTP ($OTEL_EXPORTER_OTLP_ENDPOINT)")
 	addVMMFlag(cmd, &o.vmm)
 	flags.Int64Var(&o.diskMiBps, "disk-mib-per-second", 400, "most that each sandbox may read and write on its disk; 0 for no limit")
 	flags.Int64Var(&o.diskIOPS, "disk-iops", 20_000, "most requests a second that each sandbox may make of its disk; 0 for no limit")
@@ -102,7 +105,7 @@ func (o *serveOptions) check() error {
 	if err := o.resolve(); err != nil {
 		return err
 	}
-	return cmp.Or(o.network.check(o.data), o.ingress.check(), o.building.check(), preflight(o.places))
+	return cmp.Or(o.front.check(), o.network.check(o.data), o.ingress.check(), o.building.check(), preflight(o.places))
 }
 
 func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) {
@@ -118,7 +121,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 		return err
 	}
 	defer lock.Close()
-	listeners, err := listen(o.data, o.listen)
+	listeners, err := listen(o.data, &o.front)
 	if err != nil {
 		return err
 	}
@@ -126,6 +129,16 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	if listeners.ingress, err = o.ingress.open(o.data); err != nil {
 		return err
 	}
+	if o.metricsListen != "" {
+		if listeners.metrics, err = net.Listen("tcp", o.metricsListen); err != nil {
+			return fmt.Errorf("%w; choose another --metrics-listen", err)
+		}
+	}
+	traces, stopTraces, err := telemetry.Traces(ctx, o.otlpEndpoint, log)
+	if err != nil {
+		return err
+	}
+	defer stopTraces()
 	level := slog.LevelInfo
 	if monitors.fellBack {
 		level = slog.LevelWarn
@@ -155,7 +168,9 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	scorer := judge.New(sandboxes)
 	defer scorer.Close()
 
-	handler := eqvps.Mount(server.New(sandboxes, scorer, log), log)
+	measures := telemetry.New(sandboxes, traces)
+	handler := eqvps.Mount(server.New(sandboxes, scorer, measures, log), log)
+	handler = o.front.forwarded(backups{o.data, sandboxes, machine, log}.mount(handler))
 	if o.idleExit > 0 {
 		ctx, handler = untilIdle(ctx, handler, o.idleExit, func() bool {
 			wakeable, _ := db.HasIngress(context.Background())
@@ -163,7 +178,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 		})
 	}
 	log.Info("serving sandboxes' URLs", "template", o.ingress.site.Template("ID"), "address", listeners.ingress.Addr().String())
-	err = listeners.serve(ctx, handler, ingress.New(o.ingress.site, sandboxes, log), log)
+	err = listeners.serve(ctx, handler, ingress.New(o.ingress.site, sandboxes, log), measures.Metrics(), log)
 	log.Info("stopping", "reason", context.Cause(ctx), "sandboxes_left_running", machine.Status().Sandboxes)
 	return err
 }
@@ -188,7 +203,7 @@ func (o *serveOptions) openHost(ctx context.Context, monitors host.Monitors, log
 // that file therefore replaces the key at the next start.
 func openStore(ctx context.Context, dataDir string) (*store.Store, error) {
 	path := filepath.Join(dataDir, adminKeyFile)
-	text, err := fsutil.ReadOrCreate(path, func() []byte { return []byte("mf_" + strings.ToLower(rand.Text()+rand.Text()) + "\n") })
+	text, err := fsutil.ReadOrCreate(path, func() []byte { return []byte(control.NewSecret() + "\n") })
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +215,7 @@ func openStore(ctx context.Context, dataDir string) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := db.SetKey(ctx, adminAccount, adminKeyFile, key); err != nil {
+	if err := db.SetKey(ctx, api.AdminAccount, adminKeyFile, key); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	// So that records can still be written, for a while, on a disk that something else

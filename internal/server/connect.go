@@ -63,7 +63,9 @@ func (s *server) connectRoutes() {
 		})
 	upgradeRoute(s, operation("ssh", http.MethodPost, sandboxPath+"/ssh", "Upgrade to the agent's SSH server"), api.UpgradeProtocol,
 		func(x *exchange, l *link, in *InSandbox) error { return s.control.SSH(x.ctx, x.owner, in.ID, l) })
+}
 
+func (s *server) sshKeyRoutes() {
 	route(s, operation("add-ssh-keys", http.MethodPost, sandboxPath+"/ssh-pubkeys", "Add public keys; with any, SSH needs one of them"),
 		func(ctx context.Context, owner string, in *sshKeysInput) (api.SSHKeyCount, error) {
 			count, err := s.control.AddSSHKeys(ctx, owner, in.ID, in.Body.Keys)

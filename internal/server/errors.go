@@ -6,9 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -22,20 +25,23 @@ const (
 )
 
 // failure is an error as huma sends it.
-type failure struct{ api.ErrorEnvelope }
+type failure struct {
+	api.ErrorEnvelope
+	retryAfter time.Duration
+}
 
 func (f *failure) Error() string  { return f.Message }
 func (f *failure) GetStatus() int { return f.Code }
 
 func (f *failure) GetHeaders() http.Header {
 	if f.Code == http.StatusServiceUnavailable || f.Code == http.StatusTooManyRequests {
-		return http.Header{"Retry-After": {retryAfterSeconds}}
+		return http.Header{"Retry-After": {strconv.Itoa(max(1, int(math.Ceil(f.retryAfter.Seconds()))))}}
 	}
 	return nil
 }
 
 func newFailure(e *api.Error) *failure {
-	f := &failure{api.ErrorEnvelope{Status: "error", Message: e.Message, Code: e.Reason.HTTPStatus(), Reason: e.Reason, Errno: e.Errno}}
+	f := &failure{api.ErrorEnvelope{Status: "error", Message: e.Message, Code: e.Reason.HTTPStatus(), Reason: e.Reason, Errno: e.Errno}, e.RetryAfter}
 	if f.Code < http.StatusInternalServerError {
 		f.Status, f.Data = "fail", e.Message
 		if e.Fields != nil {
@@ -89,14 +95,17 @@ func (s *server) failureOf(ctx context.Context, where string, err error) *failur
 	if known, ok := errors.AsType[*api.Error](err); ok {
 		return newFailure(known)
 	}
+	if revoked, ok := errors.AsType[*api.Error](context.Cause(ctx)); ok && errors.Is(err, context.Canceled) {
+		return newFailure(revoked)
+	}
 	if ctx.Err() == nil {
 		s.log.Error("request failed", "route", where, "error", err)
 	}
 	return newFailure(api.Errorf(api.ReasonInternal, "%v", err))
 }
 
-func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
-	f := s.failureOf(r.Context(), r.Pattern, err)
+func (s *server) writeError(ctx context.Context, w http.ResponseWriter, r *http.Request, err error) {
+	f := s.failureOf(ctx, r.Pattern, err)
 	for key, values := range f.GetHeaders() {
 		w.Header()[key] = values
 	}
@@ -108,8 +117,7 @@ func (s *server) writeError(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 // unbuilt matches the routes of CreateOS's API that this version lacks.
-var unbuilt = regexp.MustCompile(`^/v1/(?:(disks|metrics|devices)|sandboxes/[^/]+/` +
-	`(disks|checkpoints|access-token|metrics|computer))(?:/|$)`)
+var unbuilt = regexp.MustCompile(`^/v1/(?:(disks|devices)|sandboxes/[^/]+/(disks|checkpoints|computer))(?:/|$)`)
 
 // unrouted says why no route takes r.
 func (s *server) unrouted(w http.ResponseWriter, r *http.Request) error {

@@ -167,6 +167,11 @@ func binary(contentType string) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{contentType: {Schema: &huma.Schema{Type: "string", Format: "binary"}}}
 }
 
+// textual is binary for a body of text.
+func textual(contentType string) map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{contentType: {Schema: &huma.Schema{Type: "string"}}}
+}
+
 func withBody(op huma.Operation, contentType string) huma.Operation {
 	op.RequestBody = &huma.RequestBody{Content: binary(contentType)}
 	return op

@@ -25,6 +25,7 @@ func (s *server) judgeRoutes() {
 	}
 	rawRoute(s, post("judge", "/v1/judge", "Run programs against their tests, and stream the verdicts"),
 		map[string]*huma.MediaType{typeNDJSON: described[api.JudgeFrame](s)}, s.runJudge)
+	s.unaudited["prepare-judge"] = true
 	route(s, post("prepare-judge", "/v1/judge/prepare", "Check a batch, and make what it would run on"),
 		func(ctx context.Context, owner string, in *judgeInput) (api.JudgeStart, error) {
 			return s.judge.Prepare(ctx, owner, in.Body, in.wait())
@@ -49,9 +50,16 @@ func (s *server) runJudge(x *exchange, in *judgeInput) error {
 		}
 	}
 	send(api.JudgeFrame{Start: &batch.JudgeStart})
-	batch.Run(ctx, func(verdict api.Verdict) { send(api.JudgeFrame{Verdict: &verdict}) })
+	batch.Run(ctx, func(verdict api.Verdict) {
+		s.telemetry.Verdict(verdict.Outcome)
+		send(api.JudgeFrame{Verdict: &verdict})
+	})
 	if ctx.Err() != nil {
 		return errors.Join(context.Cause(ctx), out.close())
 	}
-	return out.close(api.JudgeFrame{Done: true})
+	last := api.JudgeFrame{Done: batch.Stopped() == nil, Stopped: batch.Stopped()}
+	if prices, _ := s.control.Prices(ctx); prices.Billing || batch.Cost() > 0 {
+		last.Cost = new(batch.Cost())
+	}
+	return out.close(last)
 }

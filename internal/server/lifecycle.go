@@ -52,11 +52,11 @@ type rollbackInput struct {
 }
 
 func (s *server) lifecycleRoutes() {
-	route(s, accepted(operation("pause-sandbox", http.MethodPost, sandboxPath+"/pause", "Save a running sandbox to disk, and end its VM")),
+	route(s, accepted(tokens(operation("pause-sandbox", http.MethodPost, sandboxPath+"/pause", "Save a running sandbox to disk, and end its VM"))),
 		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
 			return s.control.Pause(ctx, owner, in.ID)
 		})
-	route(s, accepted(operation("resume-sandbox", http.MethodPost, sandboxPath+"/resume", "Resume a paused sandbox")),
+	route(s, accepted(tokens(operation("resume-sandbox", http.MethodPost, sandboxPath+"/resume", "Resume a paused sandbox"))),
 		func(ctx context.Context, owner string, in *resumeInput) (api.Sandbox, error) {
 			return s.control.Resume(ctx, owner, in.ID, cmp.Or(in.Body, new(ResumeBody)).ResumeRequest, in.wait())
 		})

@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -100,7 +101,7 @@ func (w takenOver) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 func (l *link) watch() {
 	probes := time.NewTicker(heartbeatEvery)
 	defer probes.Stop()
-	context.AfterFunc(l.x.ctx, func() { _ = l.conn.Close() })
+	context.AfterFunc(l.x.ctx, func() { _ = l.wire().Close() })
 	for {
 		select {
 		case <-l.x.ctx.Done():
@@ -116,8 +117,16 @@ func (l *link) watch() {
 // broken does not count the failure that every write has once this end has stopped sending.
 // A reset or a timeout comes before that.
 func (l *link) broken() bool {
-	_, err := l.conn.Write(nil)
+	_, err := l.wire().Write(nil)
 	return err != nil && (!errors.Is(err, syscall.EPIPE) || !l.halfClosed.Load())
+}
+
+// wire is the connection beneath any TLS, which would swallow an empty write, and announce a close as a proper end.
+func (l *link) wire() net.Conn {
+	if secure, ok := l.conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return l.conn
 }
 
 // Hurry gives a client that is not reading a last while to do so.
@@ -151,7 +160,7 @@ func (l *link) CloseWrite() error {
 // close ends the connection. After a failure it is reset, so that what came cannot look complete.
 func (l *link) close(err error) {
 	defer l.cancel()
-	tcp, _ := l.conn.(*net.TCPConn)
+	tcp, _ := l.wire().(*net.TCPConn)
 	switch {
 	case l.conn == nil:
 	case l.socket != nil:

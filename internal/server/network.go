@@ -59,7 +59,7 @@ func (s *server) egressRoutes() {
 	}
 	route(s, operation("list-egress-presets", http.MethodGet, "/v1/egress/presets", "List the presets, and the default rules"),
 		func(context.Context, string, *struct{}) (api.Presets, error) { return s.control.Presets() })
-	route(s, operation("get-bandwidth", http.MethodGet, sandboxPath+"/bandwidth", "Get a sandbox's quota, and the bytes that it has sent and received"),
+	route(s, tokens(operation("get-bandwidth", http.MethodGet, sandboxPath+"/bandwidth", "Get a sandbox's quota, and the bytes that it has sent and received")),
 		func(ctx context.Context, owner string, in *InSandbox) (api.Bandwidth, error) {
 			return s.control.Bandwidth(ctx, owner, in.ID)
 		})

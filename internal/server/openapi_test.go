@@ -9,13 +9,17 @@ import (
 	"net/http/httptest"
 	"os"
 	"testing"
+
+	"go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/mayfly-vm/mayfly/internal/telemetry"
 )
 
 var update = flag.Bool("update", false, "rewrite api/openapi.json")
 
 func fetch(path string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
-	New(nil, nil, nil).ServeHTTP(answer, httptest.NewRequest("GET", path, nil))
+	New(nil, nil, telemetry.New(nil, noop.NewTracerProvider()), nil).ServeHTTP(answer, httptest.NewRequest("GET", path, nil))
 	return answer
 }
 

@@ -16,7 +16,7 @@ import (
 func (s *server) sandboxRoutes() {
 	route(s, operation("create-sandbox", http.MethodPost, "/v1/sandboxes", "Create a sandbox that is ready for commands"), s.create)
 	route(s, operation("list-sandboxes", http.MethodGet, "/v1/sandboxes", "List sandboxes, newest first, ended ones included"), s.list)
-	route(s, operation("get-sandbox", http.MethodGet, sandboxPath, "Describe a sandbox"),
+	route(s, tokens(operation("get-sandbox", http.MethodGet, sandboxPath, "Describe a sandbox")),
 		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
 			return s.control.Get(ctx, owner, in.ID)
 		})
@@ -25,7 +25,7 @@ func (s *server) sandboxRoutes() {
 		func(ctx context.Context, owner string, in *InSandbox) (api.Logs, error) {
 			return s.control.Logs(ctx, owner, in.ID)
 		})
-	route(s, operation("destroy-sandbox", http.MethodDelete, sandboxPath, "Destroy a sandbox; its record stays readable"),
+	route(s, tokens(operation("destroy-sandbox", http.MethodDelete, sandboxPath, "Destroy a sandbox; its record stays readable")),
 		func(ctx context.Context, owner string, in *InSandbox) (api.Sandbox, error) {
 			return s.control.Destroy(ctx, owner, in.ID)
 		})
@@ -141,11 +141,12 @@ type listInput struct {
 	Status []string `query:"status" doc:"One status, or several with commas"`
 	Name   string   `query:"name"`
 	Labels string   `query:"labels" doc:"A JSON object; every pair must match"`
+	Before string   `query:"before" doc:"An id: the page begins after that sandbox. Unlike offset, it is quick at any depth"`
 }
 
 func (s *server) list(ctx context.Context, owner string, in *listInput) (api.Page[api.Sandbox], error) {
 	paging := in.clamp(api.DefaultPageSize, api.MaxPageSize)
-	filter := control.Filter{Name: in.Name, Limit: paging.Limit, Offset: paging.Offset}
+	filter := control.Filter{Name: in.Name, Before: in.Before, Limit: paging.Limit, Offset: paging.Offset}
 	for _, status := range in.Status {
 		filter.Statuses = append(filter.Statuses, api.Status(status))
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/control"
 	"github.com/mayfly-vm/mayfly/internal/judge"
 	"github.com/mayfly-vm/mayfly/internal/manual"
+	"github.com/mayfly-vm/mayfly/internal/telemetry"
 	"github.com/mayfly-vm/mayfly/internal/version"
 )
 
@@ -33,35 +34,42 @@ const (
 )
 
 type server struct {
-	control *control.Control
-	judge   *judge.Judge
-	log     *slog.Logger
-	mux     *http.ServeMux
-	api     huma.API
+	control   *control.Control
+	judge     *judge.Judge
+	telemetry *telemetry.Telemetry
+	log       *slog.Logger
+	mux       *http.ServeMux
+	api       huma.API
 	// operations are in the order of their registration.
 	operations []*huma.Operation
+	// unaudited has the ids of operations that are not GETs, and yet are left out of the audit log.
+	unaudited map[string]bool
 }
 
 // New returns the API's handler.
-func New(c *control.Control, j *judge.Judge, log *slog.Logger) http.Handler {
+func New(c *control.Control, j *judge.Judge, t *telemetry.Telemetry, log *slog.Logger) http.Handler {
 	config := huma.DefaultConfig("Mayfly", version.Version)
 	config.CreateHooks = nil // they add a $schema field to every answer
 	config.DocsPath, config.SchemasPath = "", ""
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{keyScheme: {Type: "apiKey", In: "header", Name: api.KeyHeader}}
-	s := &server{control: c, judge: j, log: log, mux: http.NewServeMux()}
+	s := &server{control: c, judge: j, telemetry: t, log: log, mux: http.NewServeMux(), unaudited: map[string]bool{}}
 	config.OnAddOperation = append(config.OnAddOperation, func(_ *huma.OpenAPI, op *huma.Operation) { s.operations = append(s.operations, op) })
 	s.api = humago.New(s.mux, config)
-	s.api.UseMiddleware(s.authenticate, limitValues)
+	s.api.UseMiddleware(s.receive, limitValues)
 	s.section("Sandboxes", s.sandboxRoutes, s.lifecycleRoutes)
 	s.section("Snapshots", s.snapshotRoutes)
-	s.section("Commands", s.execRoutes, s.codeRoutes)
-	s.section("Processes", s.processRoutes)
-	s.section("Files", s.fileRoutes)
-	s.section("Connections", s.connectRoutes)
+	s.section("Commands", s.inside(s.execRoutes), s.inside(s.codeRoutes))
+	s.section("Processes", s.inside(s.processRoutes))
+	s.section("Files", s.inside(s.fileRoutes))
+	s.section("Connections", s.inside(s.connectRoutes), s.sshKeyRoutes)
 	s.section("Egress and URLs", s.egressRoutes)
 	s.section("Private networks", s.networkRoutes)
 	s.section("Templates and images", s.templateRoutes, s.imageRoutes)
 	s.section("The judge", s.judgeRoutes)
+	s.section("Timelines and metrics", s.historyRoutes)
+	s.section(accountsSection, s.accountRoutes, s.tokenRoutes)
+	s.section("Usage", s.usageRoutes)
+	s.section("Operators", s.adminRoutes)
 	s.section("System", s.systemRoutes)
 	s.describeAnswers()
 	manual.Mount(s.mux, s.api.OpenAPI(), s.operations)
@@ -75,55 +83,19 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r.URL.Path, r.URL.RawPath = byAddressPath+address, ""
 	}
 	if _, pattern := s.mux.Handler(r); pattern == "" {
-		s.writeError(w, r, s.unrouted(w, r))
+		s.writeError(r.Context(), w, r, s.unrouted(w, r))
 		return
 	}
-	s.mux.ServeHTTP(w, r)
+	s.mux.ServeHTTP(&recorder{ResponseWriter: w}, r)
 }
 
-type ownerKey struct{}
-
-// WithOwner marks the requests of a connection as owner's, unless they carry a
-// key. It is for listeners that do their own authentication.
-func WithOwner(ctx context.Context, owner string) context.Context {
-	return context.WithValue(ctx, ownerKey{}, owner)
-}
-
-func ownerOf(ctx context.Context) string {
-	owner, _ := ctx.Value(ownerKey{}).(string)
-	return owner
-}
-
-func (s *server) authenticate(ctx huma.Context, next func(huma.Context)) {
-	key := cmp.Or(ctx.Header(api.KeyHeader), ctx.Header("X-Access-Token"), ctx.Header("X-Auth-Token"))
-	if key == "" && ctx.Operation().OperationID == webShell {
-		key = ctx.Query("token")
-	}
-	if len(ctx.Operation().Security) == 0 || (key == "" && ownerOf(ctx.Context()) != "") {
-		next(ctx)
-		return
-	}
-	owner, err := s.control.Authenticate(ctx.Context(), key)
-	if err != nil {
-		r, w := humago.Unwrap(ctx)
-		s.writeError(w, r, err)
-		return
-	}
-	next(huma.WithValue(ctx, ownerKey{}, owner))
-}
-
-// operation describes a route that needs a key.
+// operation describes a route that needs an account's key.
 func operation(id, method, path, summary string) huma.Operation {
-	return huma.Operation{
+	return withAccess(forAccount, huma.Operation{
 		OperationID: id, Method: method, Path: path, Summary: summary,
 		Security:     []map[string][]string{{keyScheme: {}}},
 		MaxBodyBytes: api.MaxCreateBodyBytes, BodyReadTimeout: bodyTimeout,
-	}
-}
-
-func public(op huma.Operation) huma.Operation {
-	op.Security = nil
-	return op
+	})
 }
 
 // accepted gives the status with which CreateOS begins what Mayfly has finished.
@@ -139,10 +111,11 @@ func success[T any](data T) api.Envelope[T] { return api.Envelope[T]{Status: "su
 // route registers a handler whose answer goes in an envelope.
 func route[I, O any](s *server, op huma.Operation, handle func(ctx context.Context, owner string, in *I) (O, error)) {
 	huma.Register(s.api, op, func(ctx context.Context, in *I) (*enveloped[O], error) {
-		data, err := handle(ctx, ownerOf(ctx), in)
+		data, err := handle(ctx, visitOf(ctx).owner, in)
 		if err != nil {
 			return nil, s.failureOf(ctx, op.OperationID, err)
 		}
+		visitOf(ctx).noteAnswer(data)
 		return &enveloped[O]{success(data)}, nil
 	})
 }
@@ -155,12 +128,12 @@ func rawRoute[I any](s *server, op huma.Operation, content map[string]*huma.Medi
 	huma.Register(s.api, op, func(ctx context.Context, in *I) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(hc huma.Context) {
 			r, w := humago.Unwrap(hc)
-			x := &exchange{ctx: ctx, owner: ownerOf(ctx), r: r, w: w}
+			x := &exchange{ctx: ctx, owner: visitOf(ctx).owner, r: r, w: w}
 			switch err := handle(x, in); {
 			case err != nil && x.begun:
 				panic(http.ErrAbortHandler)
 			case err != nil:
-				s.writeError(w, r, err)
+				s.writeError(ctx, w, r, err)
 			}
 		}}, nil
 	})

@@ -33,12 +33,12 @@ func (s *server) systemRoutes() {
 			return pageFrom(*in, []api.Host{host}), err
 		})
 
-	route(s, operation("disk-usage", http.MethodGet, "/v1/system/df", "Say what takes the space in the data directory"),
+	route(s, operators(operation("disk-usage", http.MethodGet, "/v1/system/df", "Say what takes the space in the data directory")),
 		func(ctx context.Context, _ string, _ *nothing) (api.DiskUsage, error) {
 			return s.control.DiskUsage(ctx)
 		})
 
-	route(s, operation("verify", http.MethodPost, "/v1/system/verify", "Read every snapshot and image, and report those that have been altered"),
+	route(s, operators(operation("verify", http.MethodPost, "/v1/system/verify", "Read every snapshot and image, and report those that have been altered")),
 		func(ctx context.Context, _ string, _ *nothing) (api.Verification, error) {
 			return s.control.Verify(ctx)
 		})

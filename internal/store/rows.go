@@ -20,6 +20,7 @@ type row[T any] interface {
 // querier is the database or a transaction.
 type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
 func queryAll[T any, P row[T]](ctx context.Context, db querier, query string, args ...any) (found []*T, err error) {
@@ -47,6 +48,36 @@ func queryOne[T any, P row[T]](ctx context.Context, db querier, query string, ar
 		return nil, ErrNotFound
 	}
 	return found[0], nil
+}
+
+type text string
+
+func (t *text) fields() []any { return []any{t} }
+
+// queryTexts returns the only column.
+func queryTexts(ctx context.Context, db querier, query string, args ...any) ([]string, error) {
+	found, err := queryAll[text](ctx, db, query, args...)
+	texts := make([]string, len(found))
+	for i, one := range found {
+		texts[i] = string(*one)
+	}
+	return texts, err
+}
+
+type stmt struct {
+	query string
+	args  []any
+}
+
+func statement(query string, args ...any) stmt { return stmt{query, args} }
+
+func execAll(ctx context.Context, tx *sql.Tx, all ...stmt) error {
+	for _, one := range all {
+		if _, err := tx.ExecContext(ctx, one.query, one.args...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // placeholders returns "$1, $2, …", one for each of columns.

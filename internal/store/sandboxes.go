@@ -57,7 +57,19 @@ type Sandbox struct {
 
 	CreatedAt, RunningAt, EndedAt  time.Time
 	ExpiresAt, PausedAt, ResumedAt time.Time
+
+	// CPUMillis is its shape's share of the host, in thousandths of a core.
+	CPUMillis int
+	Meter     Meter
+
+	// These are not stored. StartsPaused is for AddSandboxes. StoppedAt is for a Change that
+	// ends the running, if that is known to have ended before now.
+	StartsPaused bool
+	StoppedAt    time.Time
 }
+
+// born reports whether it has ever been ready.
+func (sb *Sandbox) born() bool { return !sb.RunningAt.IsZero() || !sb.PausedAt.IsZero() }
 
 // Origin is the request that made a sandbox, if that had an idempotency key.
 type Origin struct {
@@ -69,36 +81,41 @@ const (
 	changing = `status, status_reason, generation, rootfs, disk_mib, labels, env_sealed, saved, snapshot_id,
 		timeout_minutes, sigterm_before_expiry, auto_pause_seconds, destroy_idle_seconds, sigterm_sent, spawn_nanos,
 		running_at, ended_at, expires_at, paused_at, resumed_at,
-		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch, ssh_keys`
-	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at, request_key, request_digest`
+		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch, ssh_keys,
+		metered_at, ran_micros, hourly, cost`
+	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at, request_key, request_digest, cpu_millis`
 	selectSandboxes = `SELECT ` + columns + ` FROM sandboxes WHERE `
 )
 
-func (s *Sandbox) changingFields() []any {
+func (sb *Sandbox) changingFields() []any {
 	return []any{
-		&s.Status, &s.StatusReason, &s.Generation, &s.Rootfs, &s.DiskMiB, asJSON{&s.Labels}, &s.EnvSealed, &s.Saved, &s.SnapshotID,
-		&s.TimeoutMinutes, &s.SigtermBeforeExpiry, &s.AutoPauseAfterSeconds, &s.DestroyAfterIdleSeconds, &s.SigtermSent, &s.Spawn,
-		asMicros{&s.RunningAt}, asMicros{&s.EndedAt}, asMicros{&s.ExpiresAt}, asMicros{&s.PausedAt}, asMicros{&s.ResumedAt},
-		asJSON{&s.Egress}, asJSON{&s.Networks}, &s.IP, &s.BandwidthQuota, &s.Ingress, &s.IngressTokenRequired, &s.IngressEpoch, asJSON{&s.SSHKeys},
+		&sb.Status, &sb.StatusReason, &sb.Generation, &sb.Rootfs, &sb.DiskMiB, asJSON{&sb.Labels}, &sb.EnvSealed, &sb.Saved, &sb.SnapshotID,
+		&sb.TimeoutMinutes, &sb.SigtermBeforeExpiry, &sb.AutoPauseAfterSeconds, &sb.DestroyAfterIdleSeconds, &sb.SigtermSent, &sb.Spawn,
+		asMicros{&sb.RunningAt}, asMicros{&sb.EndedAt}, asMicros{&sb.ExpiresAt}, asMicros{&sb.PausedAt}, asMicros{&sb.ResumedAt},
+		asJSON{&sb.Egress}, asJSON{&sb.Networks}, &sb.IP, &sb.BandwidthQuota, &sb.Ingress, &sb.IngressTokenRequired, &sb.IngressEpoch, asJSON{&sb.SSHKeys},
+		asMicros{&sb.Meter.Since}, &sb.Meter.RanMicros, &sb.Meter.Hourly, &sb.Meter.Cost,
 	}
 }
 
-func (s *Sandbox) fields() []any {
-	return append(s.changingFields(),
-		&s.ID, &s.Owner, &s.Name, &s.Kind, &s.Shape, &s.Region, &s.VCPU, &s.MemMiB, asJSON{&s.EnvNames}, &s.ForkedFrom, asMicros{&s.CreatedAt},
-		&s.RequestKey, &s.RequestDigest)
+func (sb *Sandbox) fields() []any {
+	return append(sb.changingFields(),
+		&sb.ID, &sb.Owner, &sb.Name, &sb.Kind, &sb.Shape, &sb.Region, &sb.VCPU, &sb.MemMiB, asJSON{&sb.EnvNames}, &sb.ForkedFrom, asMicros{&sb.CreatedAt},
+		&sb.RequestKey, &sb.RequestDigest, &sb.CPUMillis)
 }
 
-func logStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, at time.Time) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO sandbox_events (owner, sandbox_id, status, reason, at) VALUES ($1, $2, $3, $4, $5)`,
-		sb.Owner, sb.ID, sb.Status, sb.StatusReason, at.UnixMicro())
-	return err
+var updateSandbox = fmt.Sprintf(`UPDATE sandboxes SET (%s) = (%s) WHERE id = $%d`, changing, placeholders(changing), strings.Count(changing, ",")+2)
+
+func (sb *Sandbox) save() stmt {
+	return statement(updateSandbox, append(sb.changingFields(), sb.ID)...)
 }
 
-// AddSandboxes records all of the sandboxes, or none. One that has no name gets
-// the first from pickName that is free.
+// AddSandboxes records all of an owner's new sandboxes, or none: if it has no credit, or they
+// pass a quota. One that has no name gets the first from pickName that is free.
 func (s *Store) AddSandboxes(ctx context.Context, pickName func(attempt int) string, all ...*Sandbox) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := s.admit(ctx, tx, all[0].Owner, FootprintOf(all...), true); err != nil {
+			return err
+		}
 		for _, sb := range all {
 			if err := checkNetworks(ctx, tx, sb.Networks); err != nil {
 				return err
@@ -137,30 +154,27 @@ func (s *Store) ForgetSandboxes(ctx context.Context, ids ...string) error {
 // Change edits a record.
 type Change func(sb *Sandbox, now time.Time) error
 
-// Update changes sandboxes in one transaction, and logs each new status. If change
-// fails, nothing is written.
+// Update changes sandboxes in one transaction, with all that follows from a new status: its
+// event, the ledger, and admission for a resume. If anything fails, nothing is written.
 func (s *Store) Update(ctx context.Context, change Change, ids ...string) (updated []*Sandbox, err error) {
-	update := fmt.Sprintf(`UPDATE sandboxes SET (%s) = (%s) WHERE id = $%d`, changing, placeholders(changing), strings.Count(changing, ",")+2)
 	err = s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		now := time.Now()
+		now := s.now()
 		for _, id := range ids {
 			sb, err := queryOne[Sandbox](ctx, tx, selectSandboxes+`id = $1`, id)
 			if err != nil {
 				return err
 			}
 			updated = append(updated, sb)
-			was, joined := sb.Status, len(sb.Networks)
+			was, wasBorn, joined := sb.Status, sb.born(), len(sb.Networks)
 			if err := change(sb, now); err != nil {
 				return err
 			}
-			if err := checkNetworks(ctx, tx, sb.Networks[min(joined, len(sb.Networks)):]); err != nil {
-				return err
+			err = checkNetworks(ctx, tx, sb.Networks[min(joined, len(sb.Networks)):])
+			if err == nil && sb.Status != was {
+				err = s.followStatus(ctx, tx, sb, wasBorn, now)
 			}
-			if sb.Status.Ended() && !was.Ended() {
-				sb.EndedAt, sb.EnvSealed, sb.Saved = now, nil, ""
-			}
-			if _, err = tx.ExecContext(ctx, update, append(sb.changingFields(), id)...); err == nil && sb.Status != was {
-				err = logStatus(ctx, tx, sb, now)
+			if err == nil {
+				err = execAll(ctx, tx, sb.save())
 			}
 			if err != nil {
 				return err
@@ -169,6 +183,34 @@ func (s *Store) Update(ctx context.Context, change Change, ids ...string) (updat
 		return nil
 	})
 	return updated, err
+}
+
+func (s *Store) followStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, wasBorn bool, now time.Time) (err error) {
+	at := now
+	if since := sb.Meter.Since; !since.IsZero() {
+		if !sb.StoppedAt.IsZero() && sb.StoppedAt.Before(now) {
+			at = sb.StoppedAt
+		}
+		if at.Before(since) { // as when the clock has been put back
+			at = since
+		}
+	}
+	if sb.Status == api.StatusResuming {
+		err = s.admit(ctx, tx, sb.Owner, sb.Running(), true)
+	} else if sb.Status.Ended() {
+		sb.EndedAt, sb.EnvSealed, sb.Saved = now, nil, ""
+		err = indexEnded(ctx, tx, sb, false)
+	}
+	if err == nil {
+		err = moveMeter(ctx, tx, sb, at)
+	}
+	if err == nil {
+		err = countLife(ctx, tx, sb, wasBorn, now)
+	}
+	if err != nil {
+		return err
+	}
+	return logStatus(ctx, tx, sb, at)
 }
 
 // Sandbox returns one of an owner's sandboxes.
@@ -187,41 +229,6 @@ func (s *Store) MadeBy(ctx context.Context, owner, key string) ([]*Sandbox, erro
 	return s.query(ctx, `owner = $1 AND request_key = $2 AND request_key <> '' AND coalesce(running_at, paused_at) IS NOT NULL ORDER BY +id`, owner, key)
 }
 
-// Filter selects sandboxes. Empty fields match all.
-type Filter struct {
-	Statuses      []api.Status
-	Name          string
-	Labels        map[string]string
-	Limit, Offset int
-}
-
-const listed = `owner = $1 AND (kind = '` + string(KindUser) + `' OR ended_at IS NULL)`
-
-// Sandboxes returns a page of an owner's sandboxes, newest first, and how many match in all.
-func (s *Store) Sandboxes(ctx context.Context, owner string, filter Filter) (page []*Sandbox, total int, err error) {
-	conditions, args := []string{listed}, []any{owner}
-	bind := func(value any) string {
-		args = append(args, value)
-		return fmt.Sprintf("$%d", len(args))
-	}
-	if len(filter.Statuses) > 0 {
-		conditions = append(conditions, `status IN (SELECT value FROM json_each(`+bind(asJSON{filter.Statuses})+`))`)
-	}
-	if filter.Name != "" {
-		conditions = append(conditions, `name = `+bind(filter.Name))
-	}
-	for key, value := range filter.Labels {
-		conditions = append(conditions, `EXISTS (SELECT 1 FROM json_each(labels) WHERE key = `+bind(key)+` AND value = `+bind(value)+`)`)
-	}
-	where := strings.Join(conditions, " AND ")
-	if err := s.readers.QueryRowContext(ctx, `SELECT count(*) FROM sandboxes WHERE `+where, args...).Scan(&total); err != nil {
-		return nil, 0, err
-	}
-	where += ` ORDER BY id DESC LIMIT ` + bind(filter.Limit) + ` OFFSET ` + bind(filter.Offset)
-	page, err = s.query(ctx, where, args...)
-	return page, total, err
-}
-
 // LiveSandboxes returns every owner's sandboxes that have not ended, oldest first.
 func (s *Store) LiveSandboxes(ctx context.Context) ([]*Sandbox, error) {
 	return s.query(ctx, `ended_at IS NULL ORDER BY +id`) // the plus keeps it to the index of live ones
@@ -237,14 +244,4 @@ func (s *Store) Attended(ctx context.Context, expiringBy time.Time) ([]*Sandbox,
 
 func (s *Store) query(ctx context.Context, where string, args ...any) ([]*Sandbox, error) {
 	return queryAll[Sandbox](ctx, s.readers, selectSandboxes+where, args...)
-}
-
-// Stats counts an owner's sandboxes.
-func (s *Store) Stats(ctx context.Context, owner string) (stats api.SandboxStats, err error) {
-	var live int
-	err = s.readers.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE ended_at IS NULL),
-		count(*) FILTER (WHERE status = $2), count(*) FILTER (WHERE status = $3) FROM sandboxes WHERE `+listed,
-		owner, api.StatusRunning, api.StatusPaused).Scan(&stats.Total, &live, &stats.Running, &stats.Paused)
-	stats.Other = live - stats.Running - stats.Paused
-	return stats, err
 }

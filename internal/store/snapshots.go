@@ -31,9 +31,12 @@ func (s *Snapshot) fields() []any {
 	}
 }
 
-// AddSnapshot records a snapshot, or fails with ErrNameTaken.
+// AddSnapshot records a snapshot if the storage quota allows, or fails with ErrNameTaken.
 func (s *Store) AddSnapshot(ctx context.Context, snap *Snapshot) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := s.admit(ctx, tx, snap.Owner, Footprint{StorageMiB: int64(snap.MemMiB)}, false); err != nil {
+			return err
+		}
 		return insertNamed(ctx, tx, "snapshots", snapshotColumns, snap.fields())
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
@@ -28,6 +29,9 @@ var ErrNotFound = errors.New("not found")
 
 // Store is an open database.
 type Store struct {
+	// Clock may be replaced before the store is used, to write a history.
+	Clock func() time.Time
+
 	// SQLite allows one writer. Queueing for one connection is fairer and quicker
 	// than its own retries on a busy lock.
 	writer  *sql.DB
@@ -49,7 +53,7 @@ func Open(ctx context.Context, path string) (_ *Store, err error) {
 	}
 	pragmas := []string{"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)"}
 	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"_pragma": pragmas, "_txlock": {"immediate"}}.Encode()}
-	s := new(Store)
+	s := &Store{Clock: time.Now}
 	if s.writer, err = sql.Open("sqlite", dsn.String()); err != nil {
 		return nil, err
 	}
@@ -87,6 +91,31 @@ func (s *Store) migrate(ctx context.Context) error {
 
 // Close closes the database.
 func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }
+
+// now is as exact as what is stored.
+func (s *Store) now() time.Time { return time.UnixMicro(s.Clock().UnixMicro()) }
+
+// CopyTo writes the database, as it is at one moment, to a file that does not exist yet. Writers do not wait.
+func (s *Store) CopyTo(ctx context.Context, path string) error {
+	if _, err := s.readers.ExecContext(ctx, `VACUUM INTO $1`, path); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o600)
+}
+
+// read runs f on the database as it is at one moment.
+func (s *Store) read(ctx context.Context, f func(*sql.Tx) error) error {
+	tx, err := s.readers.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	return f(tx)
+}
+
+func (s *Store) exec(ctx context.Context, all ...stmt) error {
+	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error { return execAll(ctx, tx, all...) })
+}
 
 // write runs f in a transaction, which is on disk when it returns. A cancelled
 // context does not interrupt it: callers must know whether it happened.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"database/sql"
 	"errors"
 	"os"
@@ -64,7 +65,7 @@ func TestEndingErasesTheEnvironment(t *testing.T) {
 	if first != nil || !errors.Is(second, ErrWrongStatus) || err != nil || sb.StatusReason != "why" || sb.EnvSealed != nil || sb.Saved != "" || sb.EndedAt.IsZero() {
 		t.Fatal(first, second, err, sb)
 	}
-	if stats, err := s.Stats(ctx, "ann"); err != nil || stats != (api.SandboxStats{}) {
+	if stats, err := s.Counts(ctx, "ann"); err != nil || len(stats) > 0 {
 		t.Errorf("an ended judge's sandbox is counted: %+v, %v", stats, err)
 	}
 }
@@ -75,8 +76,8 @@ func TestANewKeyReplacesTheOld(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, want := range map[string]string{"ann's key": "", "new": "ann", "bob's key": "bob", "": ""} {
-		if owner, _ := s.OwnerOfKey(ctx, key); owner != want {
-			t.Errorf("%q belongs to %q", key, owner)
+		if found, _ := s.ValidKey(ctx, key); cmp.Or(found, new(Key)).Owner != want {
+			t.Errorf("%q is %+v", key, found)
 		}
 	}
 }
@@ -112,9 +113,9 @@ func TestADatabaseOfTheFirstReleaseOpensWhole(t *testing.T) {
 		ID: "1", Owner: "ann", Kind: KindUser, Name: "old", Status: api.StatusRunning, Generation: 1, Shape: "shape", Rootfs: "base", Region: "eu",
 		VCPU: 2, MemMiB: 512, DiskMiB: 10240, Labels: map[string]string{"a": "b"}, EnvNames: []string{"E"}, EnvSealed: []byte{1, 2},
 		CreatedAt: time.UnixMicro(1000), RunningAt: time.UnixMicro(3500), Spawn: 2500 * time.Microsecond,
-		Egress: []string{api.EgressNone},
+		Egress: []string{api.EgressNone}, CPUMillis: 2000, Meter: Meter{Since: got.Meter.Since},
 	}
-	if err != nil || !reflect.DeepEqual(got, want) {
+	if err != nil || time.Since(got.Meter.Since).Abs() > time.Minute || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -105,7 +105,18 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{"POST " + b.path("/resize"), `{"disk_mib":15000}`, 400, "multiple of 10240"},
 		{"POST " + b.path("/resize"), `{"disk_mib":0}`, 400, "only grow"},
 		{"DELETE /v1/snapshots/none", "", 404, "none"},
-		{"GET " + b.path("/metrics"), ``, 501, "does not support metrics"},
+		{"GET " + b.path("/timeline?cursor=5"), ``, 400, "not a cursor|next"},
+		{"GET /v1/usage?from=yesterday", ``, 400, "from|2027-01-31"},
+		{"GET /v1/usage?from=2001-01-01&bucket=hour", ``, 400, "4000 hours|by the day"},
+		{"GET /v1/usage/export?from=2002-01-01&to=2001-01-01", ``, 400, "from must be before to"},
+		{"POST /v1/keys", `{"name":"admin.key"}`, 400, "name|other than"},
+		{"POST /v1/admin/accounts", `{"id":"Ann Smith"}`, 400, "Ann Smith|lower-case"},
+		{"POST /v1/admin/accounts", `{"id":"admin"}`, 409, "already|new key"},
+		{"POST /v1/admin/accounts", `{"id":"a","quotas":{"cpus":1}}`, 400, "cpus|vcpus"},
+		{"PATCH /v1/admin/accounts/admin", `{"suspended":true}`, 409, "cannot be suspended"},
+		{"POST /v1/admin/accounts/nobody/credits", `{"amount_microcredits":1}`, 404, "nobody|list"},
+		{"PATCH /v1/admin/settings", `{"cpu_rule_seconds":1}`, 400, "cpu_rule_seconds|10 and 3600"},
+		{"PATCH /v1/admin/settings", `{"shape_hour_microcredits":{"huge":1}}`, 400, "huge|s-1vcpu-1gb"},
 		{"PUT " + b.path("/egress"), `{"rules":["a.test"]}`, 400, "egress"},
 		{"PUT " + b.path("/egress"), `{"egress":["a.test:99999"]}`, 400, "a.test:99999|65535"},
 		{"POST " + b.path("/bandwidth/recharge"), `{"add_bytes":0}`, 400, "add_bytes|100 GiB"},
@@ -199,7 +210,7 @@ func TestLifecycleOnTheWire(t *testing.T) {
 // history lists every status that a sandbox has had.
 func history(t *testing.T, s *testbed.Server, id string) string {
 	t.Helper()
-	return query(t, s, `SELECT group_concat(status) FROM sandbox_events WHERE sandbox_id = $1`, id)
+	return query(t, s, `SELECT group_concat(status) FROM sandbox_events WHERE sandbox_id = $1 AND kind = 'status'`, id)
 }
 
 func query(t *testing.T, s *testbed.Server, statement string, args ...any) (value string) {

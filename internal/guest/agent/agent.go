@@ -84,6 +84,7 @@ func Run() error {
 		protocol.OpWatch:     a.wishes.watch,
 		protocol.OpTerminate: terminate,
 		protocol.OpGrow:      a.grow,
+		protocol.OpMemory:    memoryInUse,
 
 		protocol.OpRaiseNIC: raiseNIC,
 		protocol.OpDial:     a.dial,

@@ -149,7 +149,7 @@ func (c *Client) Call(ctx context.Context, request Request, streams Streams) (Re
 	} else if request.Op.steers() { // so that a full sandbox can be signalled
 		limit *= 3
 	}
-	if !request.Op.upkeep() {
+	if !request.Op.upkeep() && !request.Upkeep {
 		defer count.Add(-1)
 		if count.Add(1) > limit {
 			return Reply{}, refusal

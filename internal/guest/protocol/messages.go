@@ -47,6 +47,7 @@ const (
 	OpWatch     Op = "watch"
 	OpTerminate Op = "terminate"
 	OpGrow      Op = "grow"
+	OpMemory    Op = "memory"
 
 	OpRaiseNIC Op = "raise_nic"
 	OpDial     Op = "dial"
@@ -79,7 +80,7 @@ const (
 
 // upkeep reports whether an operation is the host's own, and not a user's.
 func (op Op) upkeep() bool {
-	return slices.Contains([]Op{OpClaim, OpQuiesce, OpWake, OpWatch, OpTerminate, OpGrow}, op)
+	return slices.Contains([]Op{OpClaim, OpQuiesce, OpWake, OpWatch, OpTerminate, OpGrow, OpMemory}, op)
 }
 
 // connects reports whether an operation lasts for as long as its client likes.
@@ -99,6 +100,8 @@ type Request struct {
 	Exec  *Exec  `json:"exec,omitempty"`
 	Input *Input `json:"input,omitempty"`
 	File  *File  `json:"file,omitempty"`
+	// Upkeep makes a call the host's own, whatever its Op. Those do not count against a sandbox's limits.
+	Upkeep bool `json:"-"`
 
 	// SyncMS is how long OpQuiesce may wait for the disk to be written out. That
 	// runs the pre-pause hooks, and freezes every command until OpWake.

@@ -1,6 +1,5 @@
-//go:build linux
-
-package eqvps
+// Package inprocess lets a handler answer by calling Mayfly's API, as a client would, with no connection.
+package inprocess
 
 import (
 	"cmp"
@@ -10,24 +9,40 @@ import (
 	"net/http"
 	"runtime/debug"
 	"strconv"
+	"sync/atomic"
+
+	"github.com/mayfly-vm/mayfly/client"
 )
 
-// inProcess carries a client's requests to a handler, as a connection from peer would.
-type inProcess struct {
+type transport struct {
 	handler http.Handler
-	peer    string
+	origin  *http.Request
 	log     *slog.Logger
+	calls   atomic.Int64
 }
 
-func (t inProcess) RoundTrip(outgoing *http.Request) (*http.Response, error) {
+// Client returns one whose requests go to handler, as if they came from origin's sender. It is for that request alone.
+func Client(handler http.Handler, origin *http.Request, key string, log *slog.Logger) *client.Client {
+	c, _ := client.NewWithTransport("http://mayfly", key, &transport{handler: handler, origin: origin, log: log}) // the URL is valid
+	c.Impatient = true
+	return c
+}
+
+type countedKey struct{}
+
+// Counted reports whether a request follows another that was made for the same origin. Only
+// the first counts against a rate, so that nothing is refused when it is half done.
+func Counted(ctx context.Context) bool { return ctx.Value(countedKey{}) == true }
+
+func (t *transport) RoundTrip(outgoing *http.Request) (*http.Response, error) {
 	if err := context.Cause(outgoing.Context()); err != nil {
 		return nil, err
 	}
 	// The context's values stay behind: by one of them, the local socket's requests need no key.
-	ctx, cancel := context.WithCancelCause(context.Background())
+	ctx, cancel := context.WithCancelCause(context.WithValue(context.Background(), countedKey{}, t.calls.Add(1) > 1))
 	stop := context.AfterFunc(outgoing.Context(), func() { cancel(context.Cause(outgoing.Context())) })
 	r := outgoing.Clone(ctx)
-	if r.RemoteAddr = t.peer; r.Body == nil {
+	if r.RemoteAddr = t.origin.RemoteAddr; r.Body == nil {
 		r.Body = http.NoBody
 	}
 	body, pipe := io.Pipe()
@@ -43,7 +58,7 @@ func (t inProcess) RoundTrip(outgoing *http.Request) (*http.Response, error) {
 				return
 			}
 			if fault != any(http.ErrAbortHandler) {
-				t.log.Error("panic serving an EQVPS request", "path", r.URL.Path, "panic", fault, "stack", string(debug.Stack()))
+				t.log.Error("panic serving a request", "path", r.URL.Path, "panic", fault, "stack", string(debug.Stack()))
 			}
 			_ = pipe.CloseWithError(io.ErrUnexpectedEOF)
 			w.WriteHeader(http.StatusInternalServerError)

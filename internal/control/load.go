@@ -1,0 +1,198 @@
+//go:build linux
+
+package control
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
+	"github.com/mayfly-vm/mayfly/internal/host"
+	"github.com/mayfly-vm/mayfly/internal/store"
+)
+
+const (
+	// stillCores is so little that a guest's memory is taken to be as it was. Asking would wake it.
+	stillCores = 0.01
+	// shortestReading is many ticks of the clock that CPU time is counted by.
+	shortestReading = 500 * time.Millisecond
+	memoryWait      = 2 * time.Second
+)
+
+// loads has each user's sandbox's recent readings. They are not stored.
+type loads struct {
+	mu     sync.Mutex
+	gauges map[string]gauge
+}
+
+type gauge struct {
+	sb *store.Sandbox // as it was when its latest VM began
+	// since is when that VM was first read, and the rest is its latest reading.
+	since, at time.Time
+	cpu       time.Duration
+	memory    int64
+	points    []api.LoadPoint
+}
+
+func (l *loads) get(id string) gauge {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.gauges[id]
+}
+
+// beginReadings takes the first of a VM's.
+func (c *Control) beginReadings(sb *store.Sandbox) {
+	load, err := c.host.Load(c.ctx, refOf(sb))
+	c.loads.mu.Lock()
+	defer c.loads.mu.Unlock()
+	if old := c.loads.gauges[sb.ID]; err == nil && (old.sb == nil || old.sb.Generation < sb.Generation) {
+		size := &store.Sandbox{ID: sb.ID, Generation: sb.Generation, CPUMillis: sb.CPUMillis, MemMiB: sb.MemMiB} // the rest may be large
+		c.loads.gauges[sb.ID] = gauge{sb: size, since: time.Now(), at: time.Now(), cpu: load.CPU, points: old.points}
+	}
+}
+
+func rounded(value float64) float64 { return math.Round(value*1000) / 1000 }
+
+// read moves a gauge on to now, and returns the load since its last reading.
+func (c *Control) read(ctx context.Context, g *gauge) (api.LoadPoint, error) {
+	if err := delay(ctx, shortestReading-time.Since(g.at)); err != nil {
+		return api.LoadPoint{}, err
+	}
+	load, err := c.host.Load(ctx, refOf(g.sb))
+	if err != nil {
+		return api.LoadPoint{}, err
+	}
+	now, limit := time.Now(), int64(g.sb.MemMiB)<<20
+	cores := max(0, float64(load.CPU-g.cpu)/float64(now.Sub(g.at)))
+	if g.at, g.cpu = now, load.CPU; g.memory == 0 || cores > stillCores {
+		g.memory = min(max(0, c.memoryOf(ctx, refOf(g.sb), load)), limit)
+	}
+	return api.LoadPoint{At: api.Time{Time: now}, Load: api.Load{
+		MemoryBytes: g.memory, MemoryPct: rounded(100 * float64(g.memory) / float64(limit)),
+		CPUCoresUsed: rounded(cores), CPUPct: rounded(min(100, 100*cores*1000/float64(g.sb.CPUMillis))),
+	}}, nil
+}
+
+// memoryOf falls back on what the guest has written, if its agent is too old or too slow to say.
+func (c *Control) memoryOf(ctx context.Context, ref host.Ref, load host.Load) int64 {
+	ctx, cancel := context.WithTimeout(ctx, memoryWait)
+	defer cancel()
+	reply, err := c.host.Call(ctx, ref, protocol.Request{Op: protocol.OpMemory}, protocol.Streams{})
+	if err != nil {
+		return load.WrittenBytes
+	}
+	return reply.Bytes
+}
+
+// watchLoads reads every gauge in each step, until Close.
+func (c *Control) watchLoads() {
+	const atOnce = 16
+	for next := time.Now().Add(api.LoadStep); c.sleep(time.Until(next)); {
+		next = time.Now().Add(api.LoadStep)
+		c.loads.mu.Lock()
+		maps.DeleteFunc(c.loads.gauges, func(_ string, g gauge) bool {
+			return time.Since(g.at) > api.LoadWindow || (len(g.points) == 0 && time.Since(g.at) > 6*api.LoadStep)
+		})
+		c.loads.mu.Unlock()
+		settings, _ := c.store.Settings(c.ctx) // or the rule is off for a step
+		var readers errgroup.Group
+		readers.SetLimit(atOnce)
+		for _, ref := range c.host.Sandboxes() {
+			if g := c.loads.get(ref.ID); g.sb != nil && refOf(g.sb) == ref {
+				readers.Go(func() error { return c.takeReading(g, settings) })
+			}
+		}
+		_ = readers.Wait() // one fails only if its VM has gone
+	}
+}
+
+func (c *Control) takeReading(g gauge, settings api.Settings) error {
+	point, err := c.read(c.ctx, &g)
+	if err != nil {
+		return err
+	}
+	g.points = append(slices.Clone(since(g.points, point.At.Add(-api.LoadWindow))), point)
+	c.loads.mu.Lock()
+	if c.loads.gauges[g.sb.ID].sb == g.sb {
+		c.loads.gauges[g.sb.ID] = g
+	}
+	c.loads.mu.Unlock()
+	if reason := g.breach(settings); reason != "" {
+		c.workers.Go(func() { c.stopForCPU(refOf(g.sb), settings.CPURuleAction, reason) })
+	}
+	return nil
+}
+
+func since(points []api.LoadPoint, from time.Time) []api.LoadPoint {
+	for len(points) > 0 && !points[0].At.After(from) {
+		points = points[1:]
+	}
+	return points
+}
+
+// breach says how a VM has broken the CPU rule, if it has. Its average is what counts, so a short rest does not help.
+func (g gauge) breach(settings api.Settings) string {
+	window := time.Duration(settings.CPURuleSeconds) * time.Second
+	if settings.CPURulePercent == 0 || g.at.Sub(g.since) < window {
+		return ""
+	}
+	var mean float64
+	points := since(g.points, g.at.Add(-window))
+	for _, point := range points {
+		mean += point.CPUPct / float64(len(points))
+	}
+	if mean <= float64(settings.CPURulePercent) {
+		return ""
+	}
+	return fmt.Sprintf("it used %.0f%% of its CPU for %d s, and this server allows %d%%", mean, settings.CPURuleSeconds, settings.CPURulePercent)
+}
+
+func (c *Control) stopForCPU(ref host.Ref, action, reason string) {
+	err := c.whileRunning(ref, func(sb *store.Sandbox) (err error) {
+		if action != api.CPURuleDestroy {
+			return c.pauseUnasked(sb, reason)
+		}
+		_, err = c.destroy(c.ctx, sb, reason)
+		return err
+	})
+	if err != nil {
+		c.log.Error("cannot stop a sandbox that has broken the CPU rule", "sandbox", ref.ID, "error", err)
+	}
+}
+
+// SandboxMetrics returns what a running sandbox is using.
+func (c *Control) SandboxMetrics(ctx context.Context, owner, id string) (api.SandboxMetrics, error) {
+	sb, err := c.record(ctx, owner, id)
+	if err == nil {
+		err = need(sb, api.StatusRunning)
+	}
+	if err != nil {
+		return api.SandboxMetrics{}, err
+	}
+	c.beginReadings(sb)
+	g := c.loads.get(id)
+	g.sb, g.memory = sb, 0
+	point, err := c.read(ctx, &g)
+	return api.SandboxMetrics{
+		SandboxID: id, Load: point.Load, AsOf: point.At, MemoryLimitBytes: int64(sb.MemMiB) << 20, CPUCoresAllocated: float64(sb.CPUMillis) / 1000,
+	}, err
+}
+
+// LoadSeries returns a sandbox's readings of the last hour.
+func (c *Control) LoadSeries(ctx context.Context, owner, id string) (api.LoadSeries, error) {
+	if _, err := c.record(ctx, owner, id); err != nil {
+		return api.LoadSeries{}, err
+	}
+	return api.LoadSeries{
+		SandboxID: id, StepSeconds: int(api.LoadStep.Seconds()), WindowSeconds: int(api.LoadWindow.Seconds()),
+		Points: append([]api.LoadPoint{}, since(c.loads.get(id).points, time.Now().Add(-api.LoadWindow))...),
+	}, nil
+}
