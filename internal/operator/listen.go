@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/console"
 	"github.com/mayfly-vm/mayfly/internal/dirs"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
@@ -108,7 +109,7 @@ func (l *listeners) serve(ctx context.Context, handler, urls, metrics http.Handl
 		go func() { failed <- scraped.Serve(l.metrics) }()
 	}
 	if l.url != "" {
-		log.Info("listening", "url", l.url)
+		log.Info("listening", "url", l.url, "console", l.url+console.Path)
 	}
 	for _, listener := range l.all {
 		go func() { failed <- s.Serve(listener) }()

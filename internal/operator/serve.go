@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/console"
 	"github.com/mayfly-vm/mayfly/internal/control"
 	"github.com/mayfly-vm/mayfly/internal/eqvps"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
@@ -169,7 +170,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	defer scorer.Close()
 
 	measures := telemetry.New(sandboxes, traces)
-	handler := eqvps.Mount(server.New(sandboxes, scorer, measures, log), log)
+	handler := console.Mount(eqvps.Mount(server.New(sandboxes, scorer, measures, log), log), sandboxes, log)
 	handler = o.front.forwarded(backups{o.data, sandboxes, machine, log}.mount(handler))
 	if o.idleExit > 0 {
 		ctx, handler = untilIdle(ctx, handler, o.idleExit, func() bool {
