@@ -18,7 +18,7 @@ STAMP := -X github.com/mayfly-vm/mayfly/internal/version.Version=$(VERSION)
 
 # Jailing a VM needs root. Nothing else here runs as root.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
-PASSED := $(strip $(foreach v,MAYFLY_DATA_DIR MAYFLY_CACHE_DIR MAYFLY_VMM MAYFLY_TEST_DATA http_proxy https_proxy no_proxy,$(if $($(v)),"$(v)=$($(v))")))
+PASSED := $(strip $(foreach v,MAYFLY_DATA_DIR MAYFLY_CACHE_DIR MAYFLY_VMM MAYFLY_TEST_DATA MAYFLY_TEST_PICTURES http_proxy https_proxy no_proxy,$(if $($(v)),"$(v)=$($(v))")))
 AS_ROOT := $(strip $(SUDO) $(if $(PASSED),env $(PASSED)))
 # Firecracker may be on the user's PATH, which sudo replaces.
 WITH_PATH := env "PATH=$(PATH):/usr/sbin:/sbin"
@@ -126,7 +126,7 @@ host-packages:
 
 test-packages:
 	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm xfsprogs=/usr/sbin/mkfs.xfs e2fsprogs=/usr/sbin/mke2fs \
-		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq openssl=openssl
+		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq openssl=openssl chromium=chromium
 
 # conda-forge's build saves minutes of compiling.
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):

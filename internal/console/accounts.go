@@ -32,7 +32,7 @@ func createKey(v *visit) error {
 }
 
 func revokeKey(v *visit) error {
-	key, err := v.api.RevokeKey(v.ctx, v.r.PathValue("id"))
+	key, err := v.api.RevokeKey(v.ctx, v.r.PathValue("key"))
 	return v.finish(Path+"keys", err, "The key “%s” has been revoked.", key.Name)
 }
 

@@ -10,9 +10,11 @@ import (
 	"html/template"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,6 +76,16 @@ func Mount(mayfly http.Handler, sessions Sessions, log *slog.Logger) http.Handle
 	})
 }
 
+var answers = map[string]func(*visit) error{
+	"GET {$}": listSandboxes, "GET sandboxes/{sandbox}": showSandbox, "POST sandboxes/{sandbox}/{verb}": changeSandbox,
+	"GET templates": listTemplates, "GET templates/{template}": showTemplate, "GET templates/{template}/log": sendLog,
+	"GET usage": showUsage, "GET usage.csv": sendLedger, "GET keys": listKeys, "POST keys": createKey, "POST keys/{key}/revoke": revokeKey,
+	"GET hosts": listHosts, "GET audit": showAudit, "GET accounts": listAccounts, "POST view-as": viewAs,
+}
+
+// Routes lists what needs a session: a method, and a pattern beneath Path.
+func Routes() []string { return slices.Sorted(maps.Keys(answers)) }
+
 func (c *console) routes() *http.ServeMux {
 	mux := http.NewServeMux()
 	handle := func(pattern string, handler http.Handler) {
@@ -84,12 +96,7 @@ func (c *console) routes() *http.ServeMux {
 	handle("GET sign-in", c.open(signInForm))
 	handle("POST sign-in", c.open(signIn))
 	handle("POST sign-out", c.open(signOut))
-	for pattern, answer := range map[string]func(*visit) error{
-		"GET {$}": listSandboxes, "GET sandboxes/{id}": showSandbox, "POST sandboxes/{id}/{verb}": changeSandbox,
-		"GET templates": listTemplates, "GET templates/{id}": showTemplate, "GET templates/{id}/log": sendLog,
-		"GET usage": showUsage, "GET usage.csv": sendLedger, "GET keys": listKeys, "POST keys": createKey, "POST keys/{id}/revoke": revokeKey,
-		"GET hosts": listHosts, "GET audit": showAudit, "GET accounts": listAccounts, "POST view-as": viewAs,
-	} {
+	for pattern, answer := range answers {
 		handle(pattern, c.signedIn(answer))
 	}
 	mux.Handle(Path, c.signedIn(func(*visit) error { return api.Errorf(api.ReasonNotFound, "the console has no such page") }))

@@ -110,7 +110,7 @@ type sandboxPage struct {
 
 func showSandbox(v *visit) (err error) {
 	var page sandboxPage
-	if page.Sandbox, err = v.api.Get(v.ctx, v.r.PathValue("id")); err != nil {
+	if page.Sandbox, err = v.api.Get(v.ctx, v.r.PathValue("sandbox")); err != nil {
 		return err
 	}
 	load, loadErr := v.api.LoadSeries(v.ctx, page.ID)
@@ -126,7 +126,7 @@ func showSandbox(v *visit) (err error) {
 
 func changeSandbox(v *visit) (err error) {
 	var sb api.Sandbox
-	id, to, done := v.r.PathValue("id"), v.next(), ""
+	id, to, done := v.r.PathValue("sandbox"), v.next(), ""
 	switch v.r.PathValue("verb") {
 	case "pause":
 		sb, err = v.api.Pause(v.ctx, id)

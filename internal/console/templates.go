@@ -27,7 +27,7 @@ func showTemplate(v *visit) (err error) {
 		Log string
 		Cut bool
 	}
-	if page.Template, err = v.api.Template(v.ctx, v.r.PathValue("id")); err != nil {
+	if page.Template, err = v.api.Template(v.ctx, v.r.PathValue("template")); err != nil {
 		return err
 	}
 	if page.Log, err = v.api.TemplateLog(v.ctx, page.ID, 0); err != nil {
@@ -41,7 +41,7 @@ func showTemplate(v *visit) (err error) {
 }
 
 func sendLog(v *visit) error {
-	log, err := v.api.TemplateLog(v.ctx, v.r.PathValue("id"), 0)
+	log, err := v.api.TemplateLog(v.ctx, v.r.PathValue("template"), 0)
 	if err != nil {
 		return err
 	}

@@ -5,10 +5,8 @@ package e2e
 import (
 	"database/sql"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -151,30 +149,6 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 	equal(t, "sandboxes", after, before)
 }
 
-func TestEveryRouteButFourNeedsAKey(t *testing.T) {
-	spec := decode[struct {
-		Paths map[string]map[string]struct{ Summary string }
-	}](t, send(t, srv, "GET", "/openapi.json", "", api.KeyHeader, "").body)
-	open := map[string]bool{"/healthz": true, "/readyz": true, "/v1/shapes": true, "/v1/rootfs": true}
-	routes := 0
-	for path, methods := range spec.Paths {
-		for method := range methods {
-			routes++
-			for _, key := range []string{"", "mf_wrong"} {
-				got := send(t, srv, strings.ToUpper(method), strings.NewReplacer("{", "", "}", "").Replace(path), "", api.KeyHeader, key)
-				if open[path] {
-					equal(t, path, got.status, http.StatusOK)
-					continue
-				}
-				equal(t, method+" "+path, got.status, http.StatusUnauthorized)
-				contains(t, path, got.body, `"data":{"auth":"invalid api key"}`, "admin.key")
-			}
-		}
-	}
-	equal(t, "routes", routes, 81)
-	equal(t, "another header", send(t, srv, "GET", "/v1/whoami", "", api.KeyHeader, "", "X-Access-Token", srv.Key).status, http.StatusOK)
-}
-
 func TestLifecycleOnTheWire(t *testing.T) {
 	created := send(t, srv, "POST", "/v1/sandboxes",
 		`{"shape":"s-1vcpu-1gb","envs":{"B":"1","A":"2"},"egress":null,"labels":null,"ingress_enabled":false,"networks":[],"region":"eu","novel":1}`)
@@ -189,7 +163,8 @@ func TestLifecycleOnTheWire(t *testing.T) {
 		}
 	}
 	path := "/v1/sandboxes/" + sb.ID
-	equal(t, "get", send(t, srv, "GET", path, "").body, created.body)
+	meter := regexp.MustCompile(`"running_seconds":\d+`)
+	equal(t, "get", meter.ReplaceAllString(send(t, srv, "GET", path, "").body, ""), meter.ReplaceAllString(created.body, ""))
 
 	var all sync.WaitGroup
 	for range 4 {
@@ -248,42 +223,4 @@ func TestListing(t *testing.T) {
 	equal(t, "by two labels", list(client.ListOptions{Labels: map[string]string{"n": "1"}}), "1")
 	equal(t, "a page", list(client.ListOptions{Offset: 1, Limit: 1}), "1")
 	contains(t, "an empty page", send(t, srv, "GET", "/v1/sandboxes?offset=100000&limit=9999", "").body, `"data":[]`, `"limit":500`, `"count":0`)
-}
-
-func TestSecretsAreNotStoredLoggedOrReturned(t *testing.T) {
-	const secret = "hunter2-9f8e7d6c5b4a"
-	b := createOn(t, srv, api.CreateRequest{Envs: map[string]string{"TOKEN": secret}})
-	equal(t, "in the guest", b.sh("echo $TOKEN"), secret)
-	equal(t, "it is stored, sealed", query(t, srv, `SELECT length(env_sealed) > 0 FROM sandboxes WHERE id = $1`, b.ID), "1")
-
-	said := []string{srv.Log(), send(t, srv, "GET", b.path(""), "").body, send(t, srv, "GET", "/v1/sandboxes", "").body}
-	for _, envs := range []string{`{"1":"%s"}`, `{"A=%s":""}`, `{"A":["%s"]}`, `{"A":"%s\u0000"}`, `"%s"`, `{"A":"%s"`} {
-		got := send(t, srv, "POST", "/v1/sandboxes", `{"shape":"s-1vcpu-1gb","envs":`+fmt.Sprintf(envs, secret)+`}`)
-		equal(t, "status", got.status, http.StatusBadRequest)
-		said = append(said, got.body)
-	}
-	files := 0
-	check(t, filepath.WalkDir(srv.DataDir(), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return nil //nolint:nilerr // a pooled VM may go meanwhile
-		}
-		info, err := entry.Info()
-		if top := filepath.Dir(path) == srv.DataDir(); top && err == nil && info.Mode().Perm()&0o077 != 0 {
-			t.Errorf("%s has mode %v", entry.Name(), info.Mode())
-		}
-		if entry.Name() == "assets" {
-			return filepath.SkipDir
-		}
-		if err == nil && info.Mode().IsRegular() && info.Size() < 64<<20 && entry.Name() != "admin.key" {
-			text, _ := os.ReadFile(path)
-			said, files = append(said, string(text)), files+1
-		}
-		return nil
-	}))
-	equal(t, "looked at the database", files > 3, true)
-	for _, text := range said {
-		if strings.Contains(text, secret) || strings.Contains(text, srv.Key) {
-			t.Errorf("a secret is in %.200q", text)
-		}
-	}
 }

@@ -59,6 +59,7 @@ var faultyCalls = []faultyCall{
 func TestDaemonKilledAtAnyPoint(t *testing.T) {
 	t.Parallel()
 	s := ownServer(t, "--pool-max", "0")
+	configure(t, s, api.SettingsEdit{Billing: new(true)})
 	r := &faultRun{witness: newWitness(createOn(t, s, api.CreateRequest{})), random: rand.New(rand.NewPCG(3, 3)), points: map[string]bool{}}
 	for i, call := range faultyCalls {
 		switch {
@@ -82,6 +83,8 @@ func TestDaemonKilledAtAnyPoint(t *testing.T) {
 	result, err := s.Client.Verify(t.Context())
 	check(t, err)
 	equal(t, "problems", len(result.Problems), 0)
+	check(t, s.Empty(api.AdminAccount))
+	ledgerIsTrue(t, s)
 }
 
 // round kills the daemon at a call's numbered crash point, or with zero at some

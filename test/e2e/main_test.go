@@ -102,6 +102,11 @@ func check(t *testing.T, err error) {
 	}
 }
 
+// must returns what a call gave, unless that failed.
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T { t.Helper(); check(t, err); return value }
+}
+
 func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
@@ -228,12 +233,16 @@ func send(t *testing.T, s *testbed.Server, method, path, body string, headers ..
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, s.URL+path, strings.NewReader(body))
 	check(t, err)
-	request.Header.Set(api.KeyHeader, s.Key)
-	request.Header.Set("Content-Type", "application/json")
+	return exchange(t, request, append([]string{api.KeyHeader, s.Key, "Content-Type", "application/json"}, headers...))
+}
+
+// exchange follows no redirect.
+func exchange(t *testing.T, request *http.Request, headers []string) answer {
+	t.Helper()
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := http.DefaultTransport.RoundTrip(request)
 	check(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

@@ -34,9 +34,13 @@ func TestUpgradeUnderRunningSandboxes(t *testing.T) {
 	s.Binary = testbed.Binary()
 	check(t, s.Start(append([]string{"--pool-max", "0"}, testbed.NetworkFlags...)...))
 	adopted := w.refresh()
-	adopted.IP = ""
+	equal(t, "it is metered from now", adopted.RunningSeconds > 0, true)
+	adopted.IP, adopted.RunningSeconds = "", 0
 	equal(t, "the records", encode([]api.Sandbox{adopted, ended.refresh()}), before)
 	w.testify()
+	settings, err := s.Client.Settings(ctx)
+	check(t, err)
+	equal(t, "billing, and what is deleted", fmt.Sprint(settings.Billing, settings.KeepSandboxesDays, settings.KeepTimelineDays), "false 0 0")
 	// It had no network, and gets one only when asked.
 	w.probe(probes{"tcp " + ipA + " 5432 = denied"})
 	w.allow("a.test")
@@ -48,7 +52,7 @@ func TestUpgradeUnderRunningSandboxes(t *testing.T) {
 	w.resume()
 	w.hasTheTime()
 	w.testify()
-	_, err := s.Client.Resize(ctx, w.ID, 20480)
+	_, err = s.Client.Resize(ctx, w.ID, 20480)
 	contains(t, "resize", refused(t, err, api.ReasonConflict).Message, "predates")
 
 	booted := createOn(t, s, api.CreateRequest{SnapshotID: w.snapshot(api.SnapshotRequest{Type: api.SnapshotDisk}).ID})

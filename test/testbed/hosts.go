@@ -54,6 +54,9 @@ func Certificate(names ...string) (certificate, key []byte, _ error) {
 	}
 	template := &x509.Certificate{DNSNames: names, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour)}
 	template.Subject.CommonName = names[0]
+	if address := net.ParseIP(names[0]); address != nil {
+		template.IPAddresses = []net.IP{address}
+	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, template, &private.PublicKey, private)
 	encoded, keyErr := x509.MarshalPKCS8PrivateKey(private)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded}), cmp.Or(err, keyErr)

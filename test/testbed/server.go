@@ -210,21 +210,38 @@ func (s *Server) Live() ([]api.Sandbox, error) {
 	return s.Client.List(context.Background(), client.ListOptions{Statuses: slices.DeleteFunc(api.Statuses(), api.Status.Ended)})
 }
 
-// Close destroys every sandbox and snapshot, stops the daemon, reports whatever it left
-// behind, and deletes the directory.
+// WithKey returns the server as another key or token reaches it, until the daemon's next start.
+func (s *Server) WithKey(key string) *Server {
+	other := &Server{Dir: s.Dir, URL: s.URL, Key: key}
+	other.Client, _ = client.New(s.URL, key) // the URL has been taken once
+	return other
+}
+
+// Empty destroys an account's sandboxes and snapshots.
+func (s *Server) Empty(account string) error {
+	owner := &Server{Client: s.Client.As(account)}
+	live, err := owner.Live()
+	for _, sb := range live {
+		_, destroyErr := owner.Client.Destroy(context.Background(), sb.ID)
+		err = errors.Join(err, destroyErr)
+	}
+	snapshots, snapshotsErr := owner.Client.Snapshots(context.Background(), "")
+	for _, snap := range snapshots {
+		_, deleteErr := owner.Client.DeleteSnapshot(context.Background(), snap.ID)
+		err = errors.Join(err, deleteErr)
+	}
+	return errors.Join(err, snapshotsErr)
+}
+
+// Close empties every account, stops the daemon, reports whatever it left behind, and deletes the directory.
 func (s *Server) Close() (err error) {
 	if s.cmd != nil && s.Client != nil {
-		live, listErr := s.Live()
-		for _, sb := range live {
-			_, destroyErr := s.Client.Destroy(context.Background(), sb.ID)
-			err = errors.Join(err, destroyErr)
+		var accounts []api.Account
+		accounts, err = s.Client.Accounts(context.Background(), 0, 0)
+		for _, account := range accounts {
+			err = errors.Join(err, s.Empty(account.ID))
 		}
-		snapshots, snapshotsErr := s.Client.Snapshots(context.Background(), "")
-		for _, snap := range snapshots {
-			_, deleteErr := s.Client.DeleteSnapshot(context.Background(), snap.ID)
-			err = errors.Join(err, deleteErr)
-		}
-		err = errors.Join(err, listErr, snapshotsErr, s.Stop())
+		err = errors.Join(err, s.Stop())
 	}
 	if leaks := s.Leaks(); len(leaks) > 0 {
 		err = errors.Join(err, fmt.Errorf("the server left behind:\n%s", strings.Join(leaks, "\n")), s.sweep())
