@@ -4,6 +4,7 @@ With --check it writes nothing, and fails if a file is stale.
 """
 
 import json
+import keyword
 import re
 import subprocess
 import sys
@@ -21,8 +22,11 @@ SCHEMAS = API["components"]["schemas"]
 
 # The schemas that users meet. Those that they refer to come with them.
 RESULTS = """Sandbox Process FileInfo CodeResult Verdict JudgeStart DebugSandbox Snapshot Template Image Network Logs
-    EgressLog Bandwidth URL Presets Shape RootfsCatalog SystemInfo Whoami Readiness DiskUsage Verification""".split()  # noqa: SIM905
+    EgressLog Bandwidth URL Presets Shape RootfsCatalog SystemInfo Whoami Readiness DiskUsage Verification
+    Account NewAccount Key NewKey AccessToken NewAccessToken AuditEvent Event ForkTree Prices UsageReport Entry Settings
+    Metrics MetricsSeries SandboxMetrics LoadSeries""".split()  # noqa: SIM905
 INPUTS = ["CreateBody", "EditBody", "ForkBody", "JudgeRequest", "Program", "TemplateBody"]
+INPUTS += ["AccountRequest", "AccountEdit", "SettingsEdit"]
 NAMES = {
     "Sandbox": "SandboxInfo",
     "Process": "ProcessInfo",
@@ -31,10 +35,20 @@ NAMES = {
     "ForkBody": "ForkOptions",
     "JudgeRequest": "JudgeOptions",
     "TemplateBody": "TemplateOptions",
+    "AccountRequest": "AccountOptions",
 }
 INPUT_NAMES = NAMES | {"Start": "StartOptions"}
 # Fields that are a method's own parameters.
-PARAMETERS = {"ForkBody": ["count"], "JudgeRequest": ["programs"], "TemplateBody": ["name", "dockerfile", "context"]}
+PARAMETERS = {
+    "AccountRequest": ["id"],
+    "ForkBody": ["count"],
+    "JudgeRequest": ["programs"],
+    "TemplateBody": ["name", "dockerfile", "context"],
+}
+# Fields that a repr leaves out, so that they stay out of logs.
+SECRETS = {"NewKey": "secret", "NewAccessToken": "token"}
+# Defaults for fields that the first release lacked, so that its answers and its users' constructors still do.
+LATER = {("Sandbox", "running_seconds"): "0"}
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 EMPTY = {"list": "field(default_factory=list)", "dict": "field(default_factory=dict)", "bool": "False"}
 
@@ -56,7 +70,9 @@ class Types:
             lines = ["@dataclass(frozen=True, kw_only=True)", f"class {name}:"]
         for key, value in schema["properties"].items():
             if key not in PARAMETERS.get(schema_name, []):
-                lines.append("    " + self.field(key, value, key in schema.get("required", [])))
+                line = self.field(key, value, key in schema.get("required", []))
+                default = "field(repr=False)" if SECRETS.get(schema_name) == key else LATER.get((schema_name, key))
+                lines.append(f"    {line} = {default}" if default else f"    {line}")
                 if doc := value.get("description"):
                     text = '"""' + doc.replace("\\", "\\\\").replace('"', "'") + '."""'
                     lines.append(textwrap.indent(textwrap.fill(text, 110), "    "))
@@ -73,6 +89,8 @@ class Types:
             name, hint = key.removesuffix("_base64"), 'Annotated[bytes, "' + key + '"]'
         elif key == "mode":
             hint, schema["description"] = 'Annotated[int, "mode"]', "Permission bits"
+        elif keyword.iskeyword(key):
+            name, hint = key + "_", f'Annotated[{hint}, "{key}"]'
         if self.inputs:
             return f"{name}: Required[{hint}]" if required else f"{name}: {hint} | None"
         if required:
@@ -111,7 +129,7 @@ def types() -> str:
         sys.exit(f"{both} must have another name as an input: add it to INPUT_NAMES")
     aliases = [
         f"{name} = Literal{json.dumps(SCHEMAS[schema]['properties'][name.lower()]['enum'])}"
-        for name, schema in [("Signal", "SignalRequest"), ("Status", "Sandbox")]
+        for name, schema in [("Signal", "SignalRequest"), ("Status", "Sandbox"), ("Bucket", "UsageReport")]
     ]
     return "\n\n".join([textwrap.dedent(imports), *aliases, *results.values(), *inputs.values()])
 

@@ -56,6 +56,18 @@ def labels(client, unique):
 
 
 @pytest.fixture
+def account(client, unique):
+    """A new one, which may have no sandbox."""
+    return client.admin.accounts.create(unique, quotas={"sandboxes": 0})
+
+
+@pytest.fixture
+def user(account):
+    with Mayfly(api_key=account.key.secret) as user:
+        yield user
+
+
+@pytest.fixture
 def proxy():
     with Proxy(os.environ["MAYFLY_URL"]) as proxy:
         yield proxy

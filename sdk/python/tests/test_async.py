@@ -25,6 +25,11 @@ async def test_sources(abox, tmp_path):
     assert (tmp_path / "down").read_text() == "ab"
 
 
+async def test_a_feed(abox):
+    await abox.exec(["echo", "for the timeline"])
+    assert ["for the timeline" in event.subject async for event in abox.timeline(limit=1)] == [True]
+
+
 async def test_calls_overlap(abox):
     await abox.exec("mkfifo /tmp/meeting")
     heard, _ = await asyncio.gather(abox.exec("cat /tmp/meeting"), abox.exec("echo met >/tmp/meeting"))

@@ -19,6 +19,7 @@ LEFT_OUT = {
     "shell": "spawn(pty=True) does the same",
     "list-hosts": "it is for CreateOS's clients, and system() describes the one host",
     "shell-ws": "it is for browsers",
+    "scrape": "it is for Prometheus",
 }
 
 

@@ -1,6 +1,8 @@
+import json
+
 import pytest
-from mayfly_sandbox import InvalidError, Mayfly, MayflyConnectionError
-from support import cut
+from mayfly_sandbox import InvalidError, Mayfly, MayflyConnectionError, NoCreditError
+from support import cut, reply
 
 RIGHT = {"code": "def f(): return 1", "tests": "assert f() == 1"}
 
@@ -32,6 +34,19 @@ def test_a_batch_that_is_cut_short_is_an_error(proxy):
     proxy.plan("POST", "/judge", cut(2))
     with Mayfly(proxy.url) as client, pytest.raises(MayflyConnectionError, match="last frame"):
         client.score([RIGHT] * 2, isolation="process")
+
+
+def test_a_batch_s_last_frame_has_its_cost_or_why_it_stopped(proxy):
+    """billed.py has a real server do it."""
+    stopped = {"stopped": {"reason": "no_credit", "message": "top up"}, "cost_microcredits": 7}
+    for last in ({"done": True}, {"done": True, "cost_microcredits": 0}, stopped):
+        proxy.plan("POST", "/judge", reply(200, json.dumps(last).encode() + b"\n"))
+    costs = []
+    with Mayfly(proxy.url) as client:
+        assert [client.score([RIGHT], on_cost=costs.append) for _ in range(2)] == [[], []]
+        with pytest.raises(NoCreditError, match="top up"):
+            client.score([RIGHT], on_cost=costs.append)
+    assert costs == [0, 7]
 
 
 def test_empty_and_bad_batches(client):

@@ -6,7 +6,7 @@ import difflib
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime, timezone
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
@@ -14,6 +14,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 from typing_extensions import Required, get_type_hints, is_typeddict
 
 T = TypeVar("T")
+Moment = datetime | date | str
 
 
 def _unwrap(hint: Any) -> tuple[Any, str | None]:
@@ -42,6 +43,8 @@ def _decode_value(hint: Any, wire: str, value: Any) -> Any:
         return [_decode_value(get_args(hint)[0], "", item) for item in value or []]
     if value is None:
         return None
+    if get_origin(hint) is dict:
+        return {key: _decode_value(get_args(hint)[1], "", item) for key, item in value.items()}
     if wire.endswith("_ms"):
         return value / 1000
     if wire.endswith("_base64"):
@@ -93,6 +96,17 @@ def millis(name: str, seconds: float | None) -> int | None:
     if not 0 < seconds < math.inf:
         raise ValueError(f"{name} must be a number of seconds above 0, or None for the default")
     return max(1, math.ceil(round(seconds * 1000, 3)))
+
+
+def period(from_: Moment | None, to: Moment | None) -> dict[str, str | None]:
+    """A datetime with no zone is in local time, as elsewhere in Python. A date is UTC's."""
+
+    def text(moment: Moment | None) -> str | None:
+        if isinstance(moment, datetime):
+            moment = moment.astimezone(timezone.utc)
+        return moment.isoformat() if isinstance(moment, date) else moment
+
+    return {"from": text(from_), "to": text(to)}
 
 
 def to_bytes(data: str | bytes) -> bytes:

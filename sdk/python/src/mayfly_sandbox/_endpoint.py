@@ -1,5 +1,6 @@
 """Where the server is, and how to reach it."""
 
+import copy
 import ipaddress
 import os
 import socket
@@ -19,6 +20,10 @@ KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
     for name in ("TCP_KEEPIDLE", "TCP_KEEPINTVL")
     if hasattr(socket, name)
 ]
+
+
+class _Held:
+    """Lasts as long as an endpoint, or any copy of it."""
 
 
 class Endpoint:
@@ -46,6 +51,11 @@ class Endpoint:
         if parsed.scheme == "https":
             self.options["verify"] = ssl_context or httpx.create_ssl_context()
 
+    def acting_for(self, account: str) -> "Endpoint":
+        other = copy.copy(self)
+        other.headers = self.headers | {"X-Act-As": header_value("the account", account)}
+        return other
+
     def _short_path(self, path: str) -> str:
         if sys.platform != "linux" or len(os.fsencode(path)) <= MAX_SOCKET_PATH:
             return path
@@ -53,7 +63,8 @@ class Endpoint:
             directory = os.open(os.path.dirname(path), os.O_PATH)
         except OSError:
             return path  # the first call reports it
-        weakref.finalize(self, os.close, directory)
+        self._held = _Held()
+        weakref.finalize(self._held, os.close, directory)
         return f"/proc/self/fd/{directory}/mayfly.sock"
 
 

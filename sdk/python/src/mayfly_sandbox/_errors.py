@@ -36,6 +36,8 @@ class APIError(MayflyError):
     errno: str | None = None
     """The guest's system error, such as "ENOENT"."""
     request_id: str | None = None
+    retry_after: float | None = None
+    """The seconds to wait before trying again, if the server said."""
 
 
 class InvalidError(APIError):
@@ -44,6 +46,10 @@ class InvalidError(APIError):
 
 class UnauthorizedError(APIError):
     """The API key is missing or wrong."""
+
+
+class NoCreditError(APIError):
+    """The account has run out of credit."""
 
 
 class ForbiddenError(APIError):
@@ -80,6 +86,14 @@ class BusyError(APIError):
     """Too much is in progress. Nothing was done."""
 
 
+class OverQuotaError(BusyError):
+    """It would pass one of the account's quotas. It is not retried."""
+
+
+class RateLimitedError(BusyError):
+    """The account has made too many requests in a minute. Nothing was done."""
+
+
 class NoCapacityError(APIError):
     """The host has no room for another sandbox. Nothing was done."""
 
@@ -99,6 +113,7 @@ class DiskFullError(APIError):
 BY_REASON: dict[str, type[APIError]] = {
     "invalid": InvalidError,
     "unauthorized": UnauthorizedError,
+    "no_credit": NoCreditError,
     "forbidden": ForbiddenError,
     "not_found": NotFoundError,
     "request_timeout": RequestTimeoutError,
@@ -107,6 +122,8 @@ BY_REASON: dict[str, type[APIError]] = {
     "output_offset_expired": OutputExpiredError,
     "too_large": TooLargeError,
     "busy": BusyError,
+    "over_quota": OverQuotaError,
+    "rate_limited": RateLimitedError,
     "no_capacity": NoCapacityError,
     "guest_unreachable": GuestUnreachableError,
     "registry": RegistryError,

@@ -59,21 +59,23 @@ class Retries:
     def __init__(self, request: Request, most: int) -> None:
         self._request, self._most, self._failures = request, most, 0
 
-    def delay(self, error: MayflyError, retry_after: str) -> float | None:
+    def delay(self, error: MayflyError) -> float | None:
         """How long to wait before the next attempt, or None if there must not be one."""
         request = self._request
         is_file = isinstance(request.content, os.PathLike) and os.path.isfile(request.content)
         if not (is_file or isinstance(request.content, bytes | str | None)):
             return None  # some of it may have been read
-        asked = min(MAX_BACKOFF, float(retry_after)) if retry_after.isdecimal() else 0
+        asked = min(MAX_BACKOFF, error.retry_after or 0) if isinstance(error, APIError) else 0
         if not isinstance(error, APIError):
             safe = never_sent(error.__cause__) or request.idempotent or request.method == "GET"
         elif error.reason == "preparing":
             return 0.05  # the server has done the waiting
         elif error.reason == "busy" and request.queued:
             return max(asked, 1)
+        elif error.reason == "rate_limited" and self._most > 0:
+            return asked + backoff(0)  # whose jitter spreads those that wait
         else:
-            safe = error.status in (429, 503)
+            safe = error.status in (429, 503) and error.reason != "over_quota"
         if not safe or self._failures >= self._most:
             return None
         self._failures += 1

@@ -16,6 +16,8 @@ Status = Literal[
     "creating", "running", "pausing", "paused", "resuming", "forking", "error", "destroying", "destroyed", "failed"
 ]
 
+Bucket = Literal["hour", "day"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class SandboxInfo:
@@ -23,6 +25,8 @@ class SandboxInfo:
     """Pause it when it has been idle this long: 60 to 86400."""
     bandwidth_quota_bytes: int
     """-1 is unmetered."""
+    cost_microcredits: int | None = None
+    """What it has been charged so far."""
     created_at: datetime
     created_by: str
     destroy_after_idle_seconds: int | None = None
@@ -51,6 +55,8 @@ class SandboxInfo:
     region: str | None = None
     rootfs: str
     running_at: datetime | None = None
+    running_seconds: int = 0
+    """In all, so far, rounded up."""
     shape: str
     sigterm_before_expiry: bool = False
     """Send SIGTERM to its processes a minute before that."""
@@ -475,6 +481,337 @@ class Verification:
     problems: list[Problem]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    balance_microcredits: int | None = None
+    """Present while billing is on. Running sandboxes are counted to this second."""
+    created_at: datetime
+    id: str
+    in_use: dict[str, float]
+    """What counts against each quota now, but for requests."""
+    own_quotas: dict[str, int]
+    """Those set for it in place of the defaults. -1 is unlimited."""
+    quotas: dict[str, int]
+    """Those in force, by name: sandboxes, commands, vcpus, memory_mib, storage_mib, requests_per_minute."""
+    role: Literal["user", "operator"]
+    suspended: bool
+    """Its keys are refused, and its sandboxes paused."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewKey:
+    created_at: datetime
+    hint: str
+    """Its first and last few characters."""
+    id: str
+    last_used_at: datetime | None = None
+    """To the minute."""
+    name: str
+    revoked_at: datetime | None = None
+    secret: str = field(repr=False)
+    """What to send as X-Api-Key. It is not stored, and cannot be shown again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewAccount:
+    balance_microcredits: int | None = None
+    """Present while billing is on. Running sandboxes are counted to this second."""
+    created_at: datetime
+    id: str
+    in_use: dict[str, float]
+    """What counts against each quota now, but for requests."""
+    key: NewKey
+    own_quotas: dict[str, int]
+    """Those set for it in place of the defaults. -1 is unlimited."""
+    quotas: dict[str, int]
+    """Those in force, by name: sandboxes, commands, vcpus, memory_mib, storage_mib, requests_per_minute."""
+    role: Literal["user", "operator"]
+    suspended: bool
+    """Its keys are refused, and its sandboxes paused."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Key:
+    created_at: datetime
+    hint: str
+    """Its first and last few characters."""
+    id: str
+    last_used_at: datetime | None = None
+    """To the minute."""
+    name: str
+    revoked_at: datetime | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AccessToken:
+    created_at: datetime | None = None
+    enabled: bool
+    rotated_at: datetime | None = None
+    token_hint: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewAccessToken:
+    created_at: datetime
+    enabled: bool
+    rotated_at: datetime | None = None
+    token: str = field(repr=False)
+    """What to send as X-Api-Key. It is not stored, and cannot be shown again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditEvent:
+    account: str
+    """The one that it was about."""
+    action: str
+    """The operation's id."""
+    actor: str
+    """The one that made it."""
+    address: str | None = None
+    at: datetime
+    detail: str | None = None
+    """What an operator asked for, as JSON."""
+    key: str | None = None
+    """The id of its key; absent on the local socket."""
+    request_id: str | None = None
+    status: int
+    """The answer's HTTP status."""
+    target: str | None = None
+    """What it named, or what it made."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    at: datetime
+    """When it began."""
+    attempts: int | None = None
+    """At a denied connection."""
+    bytes: int | None = None
+    duration_seconds: Annotated[float, "duration_ms"] | None = None
+    """Absent until it has ended."""
+    error: str | None = None
+    """Why it did not start or finish: an errno, an error's reason, or interrupted."""
+    exit_code: int | None = None
+    kind: Literal["status", "command", "process", "shell", "code", "ssh", "upload", "download", "sync", "denied"]
+    oom_killed: bool = False
+    reason: str | None = None
+    """For that status, or for denying a connection."""
+    signal: str | None = None
+    status: (
+        Literal[
+            "creating",
+            "running",
+            "pausing",
+            "paused",
+            "resuming",
+            "forking",
+            "error",
+            "destroying",
+            "destroyed",
+            "failed",
+        ]
+        | None
+    ) = None
+    """The one that the sandbox took."""
+    subject: str | None = None
+    """The command, code, path or destination: its first 1 KiB, with env values masked."""
+    timed_out: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relative:
+    created_at: datetime
+    forked_from: str | None = None
+    id: str
+    name: str
+    status: Literal[
+        "creating", "running", "pausing", "paused", "resuming", "forking", "error", "destroying", "destroyed", "failed"
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForkTree:
+    sandboxes: list[Relative]
+    """Oldest first, so the root comes first."""
+    truncated: bool
+    """Some are left out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prices:
+    billing: bool
+    """If false, nothing is charged."""
+    minimum_seconds: int
+    """The least that a sandbox is charged for."""
+    shape_hour_microcredits: dict[str, int]
+    """What an hour of running costs, for every shape."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageBucket:
+    cost_microcredits: int
+    memory_gib_seconds: float
+    running_seconds: int
+    sandboxes: int
+    """Created or forked. The judge's are not counted, though their time is."""
+    ts: datetime
+    vcpu_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Consumed:
+    cost_microcredits: int
+    memory_gib_seconds: float
+    running_seconds: int
+    sandboxes: int
+    """Created or forked. The judge's are not counted, though their time is."""
+    vcpu_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsageReport:
+    balance_microcredits: int | None = None
+    """Present while billing is on."""
+    bucket: Literal["hour", "day"]
+    buckets: list[UsageBucket]
+    """Oldest first, empty ones too."""
+    by_shape: dict[str, Consumed]
+    from_: Annotated[datetime, "from"]
+    """Rounded down to a whole bucket."""
+    to: datetime
+    """Rounded up to one."""
+    total: Consumed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    amount_microcredits: int
+    """Added to the balance, so a charge is negative."""
+    at: datetime
+    """For usage, when that stretch of running began."""
+    hourly_microcredits: int | None = None
+    id: int
+    kind: Literal["usage", "minimum", "grant", "top_up"]
+    note: str | None = None
+    sandbox_id: str | None = None
+    sandbox_name: str | None = None
+    seconds: int | None = None
+    shape: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    billing: bool
+    """Running is charged for, and needs credit. It is metered either way."""
+    cpu_rule_action: Literal["pause", "destroy"]
+    cpu_rule_percent: int
+    """A sandbox is stopped if it averages more than this share of its vCPUs. 0 is off."""
+    cpu_rule_seconds: int
+    """The time over which that is taken."""
+    default_quotas: dict[str, int]
+    """For each account that is not an operator's."""
+    gib_hour_microcredits: int
+    """For the shape's memory."""
+    keep_audit_days: int
+    """0 is for ever."""
+    keep_sandboxes_days: int
+    """For an ended sandbox's record and timeline. 0 is for ever."""
+    keep_timeline_days: int
+    """For commands, transfers and denied connections. 0 is for ever."""
+    minimum_seconds: int
+    """A sandbox that ran for less is charged the rest when it is destroyed."""
+    shape_hour_microcredits: dict[str, int]
+    """For these shapes, in place of both."""
+    starting_microcredits: int
+    """Granted once to each account."""
+    vcpu_hour_microcredits: int
+    """A shape with a share of a core pays that share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compute:
+    memory_gib_seconds: float
+    vcpu_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricsWindow:
+    bandwidth_bytes: int
+    """Sent. It is counted when a sandbox is paused or ends."""
+    by_shape: dict[str, Consumed]
+    compute: Compute
+    destroyed: int
+    """Those that failed too."""
+    from_: Annotated[datetime, "from"]
+    """Rounded down to a whole hour, or day for a long period."""
+    lifetime_seconds: int
+    """Running time."""
+    spawned: int
+    to: datetime
+    """Rounded up to one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metrics:
+    current: dict[str, int]
+    """By status."""
+    window: MetricsWindow
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricsBucket:
+    destroyed: int
+    running: int
+    """On average, rounded up."""
+    spawned: int
+    ts: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricsSeries:
+    bucket: Literal["hour", "day"]
+    buckets: list[MetricsBucket]
+    """Oldest first, empty ones too."""
+    from_: Annotated[datetime, "from"]
+    to: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxMetrics:
+    as_of: datetime
+    cpu_cores_allocated: float
+    cpu_cores_used: float
+    """The average since the reading before."""
+    cpu_pct: float
+    """Of the cores that it is allocated."""
+    memory_bytes: int
+    """What the guest cannot give to a new program."""
+    memory_limit_bytes: int
+    memory_pct: float
+    sandbox_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadPoint:
+    cpu_cores_used: float
+    """The average since the reading before."""
+    cpu_pct: float
+    """Of the cores that it is allocated."""
+    memory_bytes: int
+    """What the guest cannot give to a new program."""
+    memory_pct: float
+    ts: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadSeries:
+    points: list[LoadPoint]
+    """Oldest first. There are none for the time that it did not run."""
+    sandbox_id: str
+    step_seconds: int
+    window_seconds: int
+
+
 class RegistryAuth(TypedDict, total=False):
     identity_token: str | None
     password: str | None
@@ -701,3 +1038,37 @@ class TemplateOptions(TypedDict, total=False):
     """The stage to build; the last if absent."""
     timeout_seconds: int | None
     """For the whole build; an hour if absent."""
+
+
+class AccountOptions(TypedDict, total=False):
+    quotas: Mapping[str, int] | None
+    """In place of the defaults. -1 is unlimited."""
+    role: Literal["user", "operator"] | None
+    """user if absent."""
+
+
+class AccountEdit(TypedDict, total=False):
+    quotas: Mapping[str, int] | None
+    """Each is set. -1 is unlimited."""
+    reset_quotas: Sequence[str] | None
+    """Each goes back to the default."""
+    role: Literal["user", "operator"] | None
+    suspended: bool | None
+
+
+class SettingsEdit(TypedDict, total=False):
+    billing: bool | None
+    cpu_rule_action: Literal["pause", "destroy"] | None
+    cpu_rule_percent: int | None
+    cpu_rule_seconds: int | None
+    default_quotas: Mapping[str, int] | None
+    """Each is set; -1 removes one."""
+    gib_hour_microcredits: int | None
+    keep_audit_days: int | None
+    keep_sandboxes_days: int | None
+    keep_timeline_days: int | None
+    minimum_seconds: int | None
+    shape_hour_microcredits: Mapping[str, int] | None
+    """Each is set; -1 removes a shape's own price."""
+    starting_microcredits: int | None
+    vcpu_hour_microcredits: int | None

@@ -1,19 +1,24 @@
 """The client."""
 
+import copy
 import json
+import os
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import IO, Any
 
 from typing_extensions import Self, Unpack
 
 from .. import types
 from .._async_io import finish
-from .._codec import decode, encode, listed
+from .._codec import Moment, decode, encode, listed, period
 from .._endpoint import Endpoint
+from .._errors import api_error
+from .._local import LocalPath
 from .._request import Request, keyed
 from .._scopes import LEASE_MINUTES, Scope, Scopes, sets_timeout
+from .accounts import AsyncAdmin, AsyncKeys
 from .resources import AsyncImages, AsyncNetworks, AsyncSnapshots, AsyncTemplates
 from .sandbox import AsyncSandbox
 from .transport import AsyncFrames, AsyncTransport
@@ -30,6 +35,7 @@ class AsyncMayfly:
     """A client of one server, which many threads or tasks may share.
 
     url and api_key default to MAYFLY_URL and MAYFLY_API_KEY. With neither, it uses the local daemon's socket.
+    account, by default MAYFLY_ACCOUNT, is one that an operator acts for.
     on_wait is told why a call is waiting: for a first-use build, say, or to be tried again.
     """
 
@@ -38,17 +44,31 @@ class AsyncMayfly:
         url: str | None = None,
         api_key: str | None = None,
         *,
+        account: str | None = None,
         max_retries: int = 4,
         on_wait: Callable[[str], object] | None = None,
         ssl_context: ssl.SSLContext | None = None,
     ) -> None:
         endpoint = Endpoint(url, api_key, ssl_context)
+        if account is None:
+            account = os.environ.get("MAYFLY_ACCOUNT") or None
+        self._use(endpoint if account is None else endpoint.acting_for(account), max_retries, on_wait)
+
+    def _use(self, endpoint: Endpoint, max_retries: int, on_wait: Callable[[str], object] | None) -> None:
         self._transport = AsyncTransport(endpoint, max_retries, on_wait)
         self._scopes = Scopes(endpoint, max_retries)
         self.snapshots = AsyncSnapshots(self._transport)
         self.templates = AsyncTemplates(self._transport)
         self.images = AsyncImages(self._transport)
         self.networks = AsyncNetworks(self._transport)
+        self.keys = AsyncKeys(self._transport)
+        self.admin = AsyncAdmin(self._transport)
+
+    def as_account(self, account: str) -> Self:
+        """A client through which an operator acts for another account. It has connections of its own to close."""
+        other, transport = copy.copy(self), self._transport
+        other._use(transport.endpoint.acting_for(account), transport.max_retries, transport.on_wait)
+        return other
 
     async def __aenter__(self) -> Self:
         return self
@@ -102,14 +122,25 @@ class AsyncMayfly:
         return await self._sandbox(Request("find-sandbox", (ip,)))
 
     async def score(
-        self, programs: Iterable[types.Program], **options: Unpack[types.JudgeOptions]
+        self,
+        programs: Iterable[types.Program],
+        *,
+        on_cost: Callable[[int], object] | None = None,
+        **options: Unpack[types.JudgeOptions],
     ) -> list[types.Verdict]:
-        """Runs up to 1,000 programs against their tests, and returns their verdicts in the same order."""
-        verdicts = [verdict async for verdict in self.score_stream(programs, **options)]
+        """Runs up to 1,000 programs against their tests, and returns their verdicts in the same order.
+
+        If billing is on, on_cost is told the microcredits that the batch was charged.
+        """
+        verdicts = [verdict async for verdict in self.score_stream(programs, on_cost=on_cost, **options)]
         return sorted(verdicts, key=lambda verdict: verdict.index)
 
     async def score_stream(
-        self, programs: Iterable[types.Program], **options: Unpack[types.JudgeOptions]
+        self,
+        programs: Iterable[types.Program],
+        *,
+        on_cost: Callable[[int], object] | None = None,
+        **options: Unpack[types.JudgeOptions],
     ) -> AsyncGenerator[types.Verdict, None]:
         """Gives verdicts as they are reached. Closing it withdraws what is left."""
         request = _batch("judge", programs, options)
@@ -117,10 +148,14 @@ class AsyncMayfly:
             return
         async with self._transport.open(request) as response:
             frames = AsyncFrames(response)
-            while not (frame := await frames.read()).get("done"):
+            while not (frame := await frames.read()).get("done") and "stopped" not in frame:
                 if "verdict" in frame:
                     yield decode(types.Verdict, frame["verdict"])
             await frames.drain()
+        if on_cost and "cost_microcredits" in frame:
+            on_cost(frame["cost_microcredits"])
+        if "stopped" in frame:
+            raise api_error(frame["stopped"], None, frames.headers.get("X-Request-Id"))
 
     async def prepare_judge(self, **options: Unpack[types.JudgeOptions]) -> types.JudgeStart:
         """Makes ahead of time what such a batch would run on, and describes it."""
@@ -140,6 +175,45 @@ class AsyncMayfly:
 
     async def whoami(self) -> types.Whoami:
         return await self._transport.fetch(types.Whoami, Request("whoami"))
+
+    async def account(self) -> types.Account:
+        """The caller's: its quotas, their use, and its balance."""
+        return await self._transport.fetch(types.Account, Request("get-account"))
+
+    def audit(self, *, limit: int | None = None) -> AsyncGenerator[types.AuditEvent, None]:
+        """What has been done to the account, newest first."""
+        return self._transport.feed(types.AuditEvent, Request("list-audit"), limit)
+
+    async def prices(self) -> types.Prices:
+        return await self._transport.fetch(types.Prices, Request("get-prices"))
+
+    async def usage(
+        self, *, from_: Moment | None = None, to: Moment | None = None, bucket: types.Bucket | None = None
+    ) -> types.UsageReport:
+        """Running time and cost, by default for each of the last 30 days."""
+        query = period(from_, to) | {"bucket": bucket}
+        return await self._transport.fetch(types.UsageReport, Request("get-usage", query=query))
+
+    def ledger(self, *, sandbox_id: str | None = None, limit: int | None = None) -> AsyncGenerator[types.Entry, None]:
+        """Charges and top-ups, newest first."""
+        return self._transport.feed(types.Entry, Request("list-ledger", query={"sandbox_id": sandbox_id}), limit)
+
+    async def export_ledger(
+        self, local: LocalPath | IO[bytes], *, from_: Moment | None = None, to: Moment | None = None
+    ) -> None:
+        """Saves the ledger as CSV: to an open file, or to a path, which is replaced only once all has come."""
+        await self._transport.save(Request("export-ledger", query=period(from_, to)), local)
+
+    async def metrics(self, *, from_: Moment | None = None, to: Moment | None = None) -> types.Metrics:
+        """Sums up the account's sandboxes, by default over the last day."""
+        return await self._transport.fetch(types.Metrics, Request("get-metrics", query=period(from_, to)))
+
+    async def metrics_series(
+        self, *, from_: Moment | None = None, to: Moment | None = None, bucket: types.Bucket | None = None
+    ) -> types.MetricsSeries:
+        """Counts them by the hour or the day."""
+        query = period(from_, to) | {"bucket": bucket}
+        return await self._transport.fetch(types.MetricsSeries, Request("metrics-timeseries", query=query))
 
     async def system(self) -> types.SystemInfo:
         return await self._transport.fetch(types.SystemInfo, Request("system"))
@@ -167,15 +241,17 @@ class AsyncMayfly:
         status: types.Status | Sequence[types.Status] | None = None,
         name: str | None = None,
         labels: Mapping[str, str] | None = None,
+        before: str | None = None,
         limit: int | None = None,
     ) -> list[AsyncSandbox]:
-        """Sandboxes, newest first. Ended ones are among them, unless status says otherwise."""
+        """Sandboxes, newest first, or those older than the id before. Ended ones count, unless status says not."""
         # A filter that fell away would select every sandbox, and the caller may be about to destroy them.
-        if name == "" or (status is not None and not status) or None in (labels or {}).values():
-            raise ValueError("a name, a status or a label to list by is empty; give it a value, or leave it out")
+        if "" in (name, before) or (status is not None and not status) or None in (labels or {}).values():
+            raise ValueError("a name, an id, a status or a label to list by is empty; give it a value, or leave it out")
         query = {
             "status": status if isinstance(status, str | None) else ",".join(status),
             "name": name,
+            "before": before,
             "labels": json.dumps(dict(labels)) if labels else None,
         }
         found = await self._transport.pages(types.SandboxInfo, Request("list-sandboxes", query=query), limit)

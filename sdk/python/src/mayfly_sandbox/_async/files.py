@@ -4,16 +4,15 @@ import io
 import os
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from .._async_io import Source, blocking
 from .._errors import APIError, MayflyError
-from .._local import LocalPath, pack, saving, scratch_file
+from .._local import LocalPath, pack, scratch_file
 from .._request import Request
 from ..types import FileInfo
-from .transport import AsyncTransport, unbroken
+from .transport import AsyncTransport
 
 GuestPath = str | os.PathLike[str]
 
@@ -35,18 +34,6 @@ class AsyncFiles:
             operation, (self._id,), {"path": os.fsencode(path), "permissive": True, **query}, content=content
         )
 
-    async def _chunks(self, request: Request) -> AsyncGenerator[bytes, None]:
-        async with self._transport.open(request) as response:
-            with unbroken():
-                async for data in response.aiter_bytes():
-                    yield data
-
-    async def _save(self, request: Request, destination: LocalPath | IO[bytes]) -> None:
-        with saving(destination) as file:
-            async with aclosing(self._chunks(request)) as pieces:
-                async for data in pieces:
-                    await blocking(partial(file.write, data))
-
     async def read(self, path: GuestPath, *, max_bytes: int = DEFAULT_READ_BYTES) -> bytes:
         """A larger file is an error, since the sandbox could otherwise fill this process's memory."""
         content = io.BytesIO()
@@ -64,7 +51,7 @@ class AsyncFiles:
 
     def stream(self, path: GuestPath) -> AsyncGenerator[bytes, None]:
         """Reads a file piece by piece."""
-        return self._chunks(self._request("download", path))
+        return self._transport.chunks(self._request("download", path))
 
     async def write(self, path: GuestPath, data: Source, *, mode: int | None = None, user: str | None = None) -> None:
         """Writes a file, whole or not at all, and makes its parents."""
@@ -84,7 +71,7 @@ class AsyncFiles:
 
     async def download(self, path: GuestPath, local: LocalPath | IO[bytes]) -> None:
         """Copies a file to an open file, or to a local path, which is replaced only once all has come."""
-        await self._save(self._request("download", path), local)
+        await self._transport.save(self._request("download", path), local)
 
     async def upload_archive(self, archive: Source, path: GuestPath, *, user: str | None = None) -> None:
         """Extracts a tar archive into a directory. A string is a local file's name."""
@@ -93,7 +80,7 @@ class AsyncFiles:
 
     async def download_archive(self, path: GuestPath, local: LocalPath | IO[bytes]) -> None:
         """Saves a directory's contents as a tar archive. The sandbox wrote it: extract it as you would a stranger's."""
-        await self._save(self._request("download-archive", path), local)
+        await self._transport.save(self._request("download-archive", path), local)
 
     async def stat(self, path: GuestPath) -> FileInfo:
         """Describes a file, or a link itself."""

@@ -1,6 +1,6 @@
 """One sandbox."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, overload
 
@@ -191,6 +191,41 @@ class AsyncSandbox:
     async def logs(self) -> types.Logs:
         """Its console, its monitor's errors and its cause of death."""
         return decode(types.Logs, await self._call("sandbox-logs"))
+
+    # History and load
+
+    def timeline(self, *, limit: int | None = None) -> AsyncGenerator[types.Event, None]:
+        """Its statuses, commands, transfers and denied connections, newest first."""
+        return self._transport.feed(types.Event, Request("sandbox-timeline", self._ids), limit)
+
+    async def fork_tree(self) -> types.ForkTree:
+        """Its ancestors, and all that was forked from them."""
+        return decode(types.ForkTree, await self._call("fork-tree"))
+
+    async def metrics(self) -> types.SandboxMetrics:
+        """Its use of CPU and memory now. It must be running."""
+        return decode(types.SandboxMetrics, await self._call("sandbox-metrics"))
+
+    async def metrics_series(self) -> types.LoadSeries:
+        """Those over the last hour."""
+        return decode(types.LoadSeries, await self._call("sandbox-timeseries"))
+
+    # Access token
+
+    async def create_token(self) -> types.NewAccessToken:
+        """Makes the token that works as an API key for this sandbox alone. Only this answer has it."""
+        return decode(types.NewAccessToken, await self._call("create-token"))
+
+    async def rotate_token(self) -> types.NewAccessToken:
+        return decode(types.NewAccessToken, await self._call("rotate-token"))
+
+    async def token(self) -> types.AccessToken:
+        """Says whether it has one."""
+        return decode(types.AccessToken, await self._call("get-token"))
+
+    async def revoke_token(self) -> None:
+        """Ends the token's requests too. It is no error if there is none."""
+        await self._call("revoke-token")
 
     # Network
 

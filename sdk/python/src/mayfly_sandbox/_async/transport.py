@@ -1,18 +1,21 @@
 """Requests, their retries and their answers. It is beneath httpx's client, so no redirect is ever followed."""
 
 import json
+import math
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from functools import partial
+from typing import IO, Any, TypeVar
 
 import httpx
 
-from .._async_io import sleep, upload
+from .._async_io import blocking, sleep, upload
 from .._codec import Lines, decode, to_json
 from .._endpoint import Endpoint
 from .._errors import APIError, MayflyConnectionError, MayflyError, api_error
+from .._local import LocalPath, saving
 from .._request import Request, Retries, never_sent
 
 T = TypeVar("T")
@@ -20,6 +23,7 @@ T = TypeVar("T")
 CONNECT_SECONDS = 10
 MAX_ERROR_BYTES = 1 << 20
 MAX_LISTED = 1_000_000
+FEED_PART = 200
 
 
 @contextmanager
@@ -64,7 +68,7 @@ class AsyncFrames:
 
 class AsyncTransport:
     def __init__(self, endpoint: Endpoint, max_retries: int, on_wait: Callable[[str], object] | None = None) -> None:
-        self.endpoint, self.max_retries, self._on_wait = endpoint, max_retries, on_wait
+        self.endpoint, self.max_retries, self.on_wait = endpoint, max_retries, on_wait
         self._http = httpx.AsyncHTTPTransport(**endpoint.options)
 
     async def aclose(self) -> None:
@@ -91,6 +95,30 @@ class AsyncTransport:
             raise MayflyError(f"there are more than {MAX_LISTED} entries; list them with a command, or give a limit")
         return items
 
+    async def feed(self, cls: type[T], request: Request, limit: int | None) -> AsyncGenerator[T, None]:
+        """Asks for each part only once the one before has been used up."""
+        cursor, left = None, math.inf if limit is None else limit
+        while left > 0:
+            paging = {"cursor": cursor, "limit": min(left, FEED_PART)}
+            part = await self.call(replace(request, query={**request.query, **paging}))
+            for item in part["data"]:
+                yield decode(cls, item)
+            left -= len(part["data"])
+            if not (cursor := part.get("next")):
+                break
+
+    async def chunks(self, request: Request) -> AsyncGenerator[bytes, None]:
+        async with self.open(request) as response:
+            with unbroken():
+                async for data in response.aiter_bytes():
+                    yield data
+
+    async def save(self, request: Request, destination: LocalPath | IO[bytes]) -> None:
+        with saving(destination) as file:
+            async with aclosing(self.chunks(request)) as pieces:
+                async for data in pieces:
+                    await blocking(partial(file.write, data))
+
     @asynccontextmanager
     async def open(self, request: Request) -> AsyncIterator[httpx.Response]:
         """Gives an answer whose body is still to be read. Leaving hangs up."""
@@ -104,24 +132,22 @@ class AsyncTransport:
         body = None if request.json is None else to_json(request.json)
         retries = Retries(request, self.max_retries)
         while True:
-            retry_after = ""
             try:
                 response = await self._attempt(request, body)
-                retry_after = response.headers.get("Retry-After", "")
                 # /readyz says "no" with a 503.
                 unready = request.operation == "ready" and response.status_code == 503
                 if not (response.is_success or response.status_code == 101 or unready):
                     raise await self._refusal(response)
                 return await read(response)
             except MayflyError as error:
-                if (delay := retries.delay(error, retry_after)) is None:
+                if (delay := retries.delay(error)) is None:
                     raise
-                if self._on_wait:
-                    self._on_wait(str(error))
+                if self.on_wait:
+                    self.on_wait(str(error))
             await sleep(delay)
 
     async def _attempt(self, request: Request, body: bytes | None) -> httpx.Response:
-        headers = {**self.endpoint.headers, **request.headers, "Prefer": "wait=1" if self._on_wait else "wait=20"}
+        headers = {**self.endpoint.headers, **request.headers, "Prefer": "wait=1" if self.on_wait else "wait=20"}
         if body is not None:
             headers["Content-Type"] = "application/json"
         elif request.content is not None:
@@ -150,7 +176,10 @@ class AsyncTransport:
 
     async def _refusal(self, response: httpx.Response) -> APIError:
         failure = await self._envelope(response, "reason")
-        return api_error(failure, response.status_code, response.headers.get("X-Request-Id"))
+        error = api_error(failure, response.status_code, response.headers.get("X-Request-Id"))
+        if (seconds := response.headers.get("Retry-After", "")).isdecimal():
+            error.retry_after = float(seconds)
+        return error
 
     async def _envelope(self, response: httpx.Response, key: str) -> dict[str, Any]:
         body = bytearray()

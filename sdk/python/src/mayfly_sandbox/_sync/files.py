@@ -5,16 +5,15 @@ import io
 import os
 from collections.abc import Generator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from .._errors import APIError, MayflyError
-from .._local import LocalPath, pack, saving, scratch_file
+from .._local import LocalPath, pack, scratch_file
 from .._request import Request
 from .._sync_io import Source, blocking
 from ..types import FileInfo
-from .transport import Transport, unbroken
+from .transport import Transport
 
 GuestPath = str | os.PathLike[str]
 
@@ -36,18 +35,6 @@ class Files:
             operation, (self._id,), {"path": os.fsencode(path), "permissive": True, **query}, content=content
         )
 
-    def _chunks(self, request: Request) -> Generator[bytes, None, None]:
-        with self._transport.open(request) as response:
-            with unbroken():
-                for data in response.iter_bytes():
-                    yield data
-
-    def _save(self, request: Request, destination: LocalPath | IO[bytes]) -> None:
-        with saving(destination) as file:
-            with closing(self._chunks(request)) as pieces:
-                for data in pieces:
-                    blocking(partial(file.write, data))
-
     def read(self, path: GuestPath, *, max_bytes: int = DEFAULT_READ_BYTES) -> bytes:
         """A larger file is an error, since the sandbox could otherwise fill this process's memory."""
         content = io.BytesIO()
@@ -65,7 +52,7 @@ class Files:
 
     def stream(self, path: GuestPath) -> Generator[bytes, None, None]:
         """Reads a file piece by piece."""
-        return self._chunks(self._request("download", path))
+        return self._transport.chunks(self._request("download", path))
 
     def write(self, path: GuestPath, data: Source, *, mode: int | None = None, user: str | None = None) -> None:
         """Writes a file, whole or not at all, and makes its parents."""
@@ -85,7 +72,7 @@ class Files:
 
     def download(self, path: GuestPath, local: LocalPath | IO[bytes]) -> None:
         """Copies a file to an open file, or to a local path, which is replaced only once all has come."""
-        self._save(self._request("download", path), local)
+        self._transport.save(self._request("download", path), local)
 
     def upload_archive(self, archive: Source, path: GuestPath, *, user: str | None = None) -> None:
         """Extracts a tar archive into a directory. A string is a local file's name."""
@@ -94,7 +81,7 @@ class Files:
 
     def download_archive(self, path: GuestPath, local: LocalPath | IO[bytes]) -> None:
         """Saves a directory's contents as a tar archive. The sandbox wrote it: extract it as you would a stranger's."""
-        self._save(self._request("download-archive", path), local)
+        self._transport.save(self._request("download-archive", path), local)
 
     def stat(self, path: GuestPath) -> FileInfo:
         """Describes a file, or a link itself."""

@@ -1,7 +1,7 @@
 # Generated from ../_async/sandbox.py by `make generate-python`. DO NOT EDIT.
 """One sandbox."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, overload
 
@@ -192,6 +192,41 @@ class Sandbox:
     def logs(self) -> types.Logs:
         """Its console, its monitor's errors and its cause of death."""
         return decode(types.Logs, self._call("sandbox-logs"))
+
+    # History and load
+
+    def timeline(self, *, limit: int | None = None) -> Generator[types.Event, None, None]:
+        """Its statuses, commands, transfers and denied connections, newest first."""
+        return self._transport.feed(types.Event, Request("sandbox-timeline", self._ids), limit)
+
+    def fork_tree(self) -> types.ForkTree:
+        """Its ancestors, and all that was forked from them."""
+        return decode(types.ForkTree, self._call("fork-tree"))
+
+    def metrics(self) -> types.SandboxMetrics:
+        """Its use of CPU and memory now. It must be running."""
+        return decode(types.SandboxMetrics, self._call("sandbox-metrics"))
+
+    def metrics_series(self) -> types.LoadSeries:
+        """Those over the last hour."""
+        return decode(types.LoadSeries, self._call("sandbox-timeseries"))
+
+    # Access token
+
+    def create_token(self) -> types.NewAccessToken:
+        """Makes the token that works as an API key for this sandbox alone. Only this answer has it."""
+        return decode(types.NewAccessToken, self._call("create-token"))
+
+    def rotate_token(self) -> types.NewAccessToken:
+        return decode(types.NewAccessToken, self._call("rotate-token"))
+
+    def token(self) -> types.AccessToken:
+        """Says whether it has one."""
+        return decode(types.AccessToken, self._call("get-token"))
+
+    def revoke_token(self) -> None:
+        """Ends the token's requests too. It is no error if there is none."""
+        self._call("revoke-token")
 
     # Network
 
