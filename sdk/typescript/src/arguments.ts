@@ -1,7 +1,7 @@
 // Checks on what plain JavaScript may pass, where a slip would otherwise go unnoticed.
 import { Readable } from "node:stream";
 
-import type { Archive, CallOptions, CommandLine, Content } from "./types.js";
+import type { Archive, CallOptions, CommandLine, Content, Period } from "./types.js";
 
 const plain = (name: string) => name.replaceAll("_", "").toLowerCase();
 
@@ -36,6 +36,21 @@ export function toSegment(name: string, value: unknown): string {
   // Dots alone would name another route.
   if (typeof value === "number" || (typeof value === "string" && /[^.]/.test(value))) return encodeURIComponent(value);
   throw new TypeError(`${name} must be an id or a name, and is ${typeof value === "string" ? JSON.stringify(value) : typeof value}`);
+}
+
+/** One that fell away would leave an operator acting on its own account. */
+export function toAccount(id: unknown): string {
+  if (typeof id === "string" && /^[!-~]+$/.test(id)) return id;
+  throw new TypeError(`the account must be an id, and is ${typeof id === "string" ? JSON.stringify(id) : typeof id}`);
+}
+
+export function during<T extends Period>({ signal, from, to, ...rest }: T) {
+  const text = (name: string, moment: Period["from"]) => {
+    if (!(moment instanceof Date)) return moment;
+    if (Number.isNaN(moment.getTime())) throw new TypeError(`${name} is an invalid Date`);
+    return moment.toISOString();
+  };
+  return { query: { ...rest, from: text("from", from), to: text("to", to) }, signal };
 }
 
 export function toArgv(command: CommandLine): { cmd: string; args: string[] } {

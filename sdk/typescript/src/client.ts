@@ -1,16 +1,21 @@
-import { only, refuseUnknown, toJson } from "./arguments.js";
-import { type EndpointOptions, findEndpoint } from "./endpoint.js";
+import { Admin, Keys } from "./accounts.js";
+import { during, only, refuseUnknown, toAccount, toJson } from "./arguments.js";
+import { actingFor, type EndpointOptions, findEndpoint } from "./endpoint.js";
+import { apiError } from "./errors.js";
 import { Images, Networks, Snapshots } from "./resources.js";
 import { handleOf, Sandbox } from "./sandbox.js";
+import { save } from "./save.js";
 import { LEASE_MINUTES, Scope } from "./scope.js";
 import { Templates } from "./templates.js";
 import { Transport } from "./transport.js";
-import type { CallOptions, Repeatable, SandboxInfo, Schemas, Verdict } from "./types.js";
+import type { CallOptions, FeedOptions, Period, Repeatable, SandboxInfo, Schemas, SeriesOptions, Verdict } from "./types.js";
 
 const DEFAULT_SHAPE = "s-1vcpu-1gb";
 const DEFAULT_RETRIES = 5;
 
 export interface ClientOptions extends EndpointOptions {
+  /** The account that an operator acts for; MAYFLY_ACCOUNT if absent. */
+  account?: string | undefined;
   /** How often a call is tried again, where that is safe; 5 if absent. */
   max_retries?: number | undefined;
   /** Is told what the server is busy with while a call waits, such as an image's first build. */
@@ -27,11 +32,18 @@ export interface ListOptions extends CallOptions {
   name?: string;
   /** Every pair must match. */
   labels?: Record<string, string>;
+  /** An id: only sandboxes that are older than that one. */
+  before?: string;
   limit?: number;
   offset?: number;
 }
 
 export type Batch = Schemas["JudgeRequest"] & CallOptions;
+
+export interface ScoreOptions extends Batch {
+  /** If billing is on, it is told the microcredits that the batch was charged. */
+  on_cost?: ((microcredits: number) => void) | undefined;
+}
 
 type Block<T> = (sandbox: Sandbox) => T | Promise<T>;
 
@@ -41,17 +53,29 @@ export class Mayfly {
   readonly templates: Templates;
   readonly images: Images;
   readonly networks: Networks;
+  readonly keys: Keys;
+  readonly admin: Admin;
   readonly #transport: Transport;
+  readonly #options: ClientOptions;
 
   constructor(options: ClientOptions = {}) {
-    refuseUnknown(options, ["url", "api_key", "data_dir", "agent", "max_retries", "on_wait"]);
-    const { max_retries = DEFAULT_RETRIES } = options;
+    refuseUnknown(options, ["url", "api_key", "data_dir", "agent", "account", "max_retries", "on_wait"]);
+    const { max_retries = DEFAULT_RETRIES, on_wait, account = process.env.MAYFLY_ACCOUNT || undefined } = options;
     if (!(max_retries >= 0)) throw new TypeError("max_retries must be 0 or more");
-    this.#transport = new Transport(findEndpoint(options), max_retries, options.on_wait);
+    const endpoint = findEndpoint(options);
+    this.#options = { ...endpoint.options, max_retries, on_wait };
+    this.#transport = new Transport(account === undefined ? endpoint : actingFor(endpoint, toAccount(account)), max_retries, on_wait);
     this.snapshots = new Snapshots(this.#transport);
     this.templates = new Templates(this.#transport);
     this.images = new Images(this.#transport);
     this.networks = new Networks(this.#transport);
+    this.keys = new Keys(this.#transport);
+    this.admin = new Admin(this.#transport);
+  }
+
+  /** A client through which an operator acts for another account. */
+  asAccount(account: string): Mayfly {
+    return new Mayfly({ ...this.#options, account: toAccount(account) });
   }
 
   /**
@@ -95,26 +119,29 @@ export class Mayfly {
   /** Lists sandboxes, newest first. Ended ones are among them, unless `status` says otherwise. */
   async list({ signal, status, labels, ...rest }: ListOptions = {}): Promise<Sandbox[]> {
     // A filter that fell away would select every sandbox, and the caller may be about to destroy them.
-    if (rest.name === "" || status?.length === 0 || Object.values(labels ?? {}).some((value) => typeof value !== "string")) {
-      throw new TypeError("a name, a status or a label to list by is empty; give it a value, or leave it out");
+    if (rest.name === "" || rest.before === "" || status?.length === 0 || Object.values(labels ?? {}).some((value) => typeof value !== "string")) {
+      throw new TypeError("a name, an id, a status or a label to list by is empty; give it a value, or leave it out");
     }
     const query = { ...rest, status: status && [[status].flat().join()], labels: labels && toJson(labels) };
     return (await this.#transport.list("list-sandboxes", { query, signal })).map((info) => handleOf(this.#transport, info));
   }
 
   /** Runs up to 1,000 programs against their tests, and gives the verdicts in the batch's order. */
-  async score(batch: Batch): Promise<Verdict[]> {
+  async score(batch: ScoreOptions): Promise<Verdict[]> {
     const verdicts = [];
     for await (const verdict of this.scoreStream(batch)) verdicts.push(verdict);
     return verdicts.sort((a, b) => a.index - b.index);
   }
 
   /** Gives the verdicts as they are reached. Leaving the loop withdraws what is left. */
-  async *scoreStream({ signal, ...body }: Batch): AsyncGenerator<Verdict, void> {
+  async *scoreStream({ signal, on_cost, ...body }: ScoreOptions): AsyncGenerator<Verdict, void> {
     if (!Array.isArray(body.programs)) throw new TypeError("a batch is an object with an array of programs, as in { programs: [{ code, tests }] }");
     if (body.programs.length === 0) return;
-    for await (const frame of (await this.#transport.lines("judge", { body, signal })).frames) {
+    const { answer, frames } = await this.#transport.lines("judge", { body, signal });
+    for await (const frame of frames) {
       if (frame.verdict) yield frame.verdict;
+      if (frame.cost_microcredits !== undefined) on_cost?.(frame.cost_microcredits);
+      if (frame.stopped) throw apiError({ ...frame.stopped, request_id: answer.header("x-request-id") });
       if (frame.done) return;
     }
   }
@@ -145,6 +172,45 @@ export class Mayfly {
 
   async whoami(options: CallOptions = {}): Promise<Schemas["Whoami"]> {
     return this.#transport.call("whoami", { ...only(options) });
+  }
+
+  /** The caller's: its quotas, their use, and its balance. */
+  async account(options: CallOptions = {}): Promise<Schemas["Account"]> {
+    return this.#transport.call("get-account", { ...only(options) });
+  }
+
+  /** What has been done to the account, newest first. */
+  audit({ signal, ...query }: FeedOptions = {}): AsyncGenerator<Schemas["AuditEvent"], void> {
+    return this.#transport.feed("list-audit", { query, signal });
+  }
+
+  async prices(options: CallOptions = {}): Promise<Schemas["Prices"]> {
+    return this.#transport.call("get-prices", { ...only(options) });
+  }
+
+  /** Running time and cost, by default for each of the last 30 days. */
+  async usage(options: SeriesOptions = {}): Promise<Schemas["UsageReport"]> {
+    return this.#transport.call("get-usage", during(options));
+  }
+
+  /** Charges and top-ups, newest first. */
+  ledger({ signal, ...query }: FeedOptions & { sandbox_id?: string } = {}): AsyncGenerator<Schemas["Entry"], void> {
+    return this.#transport.feed("list-ledger", { query, signal });
+  }
+
+  /** Saves the ledger as CSV, whole or not at all. */
+  async exportLedger(localPath: string, options: Period = {}): Promise<void> {
+    await save(await this.#transport.open("export-ledger", during(options)), localPath, 0o666);
+  }
+
+  /** Sums up the account's sandboxes, by default over the last day. */
+  async metrics(options: Period = {}): Promise<Schemas["Metrics"]> {
+    return this.#transport.call("get-metrics", during(options));
+  }
+
+  /** Counts them by the hour or the day. */
+  async metricsSeries(options: SeriesOptions = {}): Promise<Schemas["MetricsSeries"]> {
+    return this.#transport.call("metrics-timeseries", during(options));
   }
 
   async system(options: CallOptions = {}): Promise<Schemas["SystemInfo"]> {

@@ -30,6 +30,8 @@ export interface Endpoint {
   name: string;
   /** What to try if it cannot be reached. */
   remedy: string;
+  /** The options that find it again, whatever the environment says by then. */
+  options: EndpointOptions;
   request(method: string, path: string, headers: http.OutgoingHttpHeaders): http.ClientRequest;
 }
 
@@ -41,6 +43,10 @@ export function findEndpoint(options: EndpointOptions): Endpoint {
   const url = options.url || process.env.MAYFLY_URL;
   const key = (options.api_key ?? process.env.MAYFLY_API_KEY)?.trim();
   return url || key ? remote(url || DEFAULT_URL, key, options.agent) : local(process.env.MAYFLY_DATA_DIR || DEFAULT_DATA_DIR);
+}
+
+export function actingFor(endpoint: Endpoint, account: string): Endpoint {
+  return { ...endpoint, request: (method, path, headers) => endpoint.request(method, path, { ...headers, "X-Act-As": account }) };
 }
 
 function remote(text: string, key: string | undefined, given: http.Agent | undefined): Endpoint {
@@ -56,6 +62,7 @@ function remote(text: string, key: string | undefined, given: http.Agent | undef
   return {
     name: url.origin + prefix,
     remedy: "check MAYFLY_URL, and that the server is running",
+    options: { url: text, api_key: key ?? "", agent },
     request: (method, path, headers) =>
       protocol.request({ hostname, port, auth, agent, method, path: prefix + path, headers: key ? { ...headers, "X-Api-Key": key } : headers }),
   };
@@ -67,6 +74,7 @@ function local(dataDir: string): Endpoint {
   return {
     name,
     remedy: "start `sudo mayfly serve` and run as root, or set MAYFLY_URL and MAYFLY_API_KEY",
+    options: { data_dir: dirname(name) },
     request: (method, path, headers) => http.request({ agent, host: "mayfly", method, path, headers }),
   };
 }

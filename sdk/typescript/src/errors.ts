@@ -14,6 +14,7 @@ export interface Failure {
   status?: number | undefined;
   errno?: string | undefined;
   request_id?: string | undefined;
+  retry_after?: number | undefined;
   oldest_seq?: number | undefined;
 }
 
@@ -26,6 +27,8 @@ export class ApiError extends MayflyError {
   readonly errno: string | undefined;
   /** Names the request in the server's log. */
   readonly request_id: string | undefined;
+  /** The seconds to wait before trying again, if the server said. */
+  readonly retry_after: number | undefined;
 
   constructor(failure: Failure) {
     super(failure.message);
@@ -33,6 +36,7 @@ export class ApiError extends MayflyError {
     this.status = failure.status;
     this.errno = failure.errno;
     this.request_id = failure.request_id;
+    this.retry_after = failure.retry_after;
   }
 }
 
@@ -40,6 +44,8 @@ export class ApiError extends MayflyError {
 export class InvalidError extends ApiError {}
 /** The API key is missing or wrong. */
 export class UnauthorizedError extends ApiError {}
+/** The account has run out of credit. */
+export class NoCreditError extends ApiError {}
 export class ForbiddenError extends ApiError {}
 export class NotFoundError extends ApiError {}
 export class RequestTimeoutError extends ApiError {}
@@ -50,6 +56,10 @@ export class UnrestorableError extends ApiError {}
 export class TooLargeError extends ApiError {}
 /** Too much stayed in progress through every retry. Nothing was done. */
 export class BusyError extends ApiError {}
+/** It would pass one of the account's quotas. It is not retried. */
+export class OverQuotaError extends BusyError {}
+/** The account has made too many requests in a minute. Nothing was done. */
+export class RateLimitedError extends BusyError {}
 /** The host stayed full through every retry. Nothing was done. */
 export class NoCapacityError extends ApiError {}
 /** The sandbox's VM has died, or does not answer. */
@@ -74,12 +84,15 @@ const classes = new Map<Reason, typeof ApiError>([
   ["invalid", InvalidError],
   ["too_large", TooLargeError],
   ["unauthorized", UnauthorizedError],
+  ["no_credit", NoCreditError],
   ["forbidden", ForbiddenError],
   ["not_found", NotFoundError],
   ["conflict", ConflictError],
   ["request_timeout", RequestTimeoutError],
   ["unrestorable", UnrestorableError],
   ["busy", BusyError],
+  ["over_quota", OverQuotaError],
+  ["rate_limited", RateLimitedError],
   ["no_capacity", NoCapacityError],
   ["guest_unreachable", GuestUnreachableError],
   ["registry", RegistryError],

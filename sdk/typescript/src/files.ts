@@ -65,11 +65,7 @@ export class Files {
   /** Copies a file out, whole or not at all. A new file has its permission bits, less the umask. */
   async download(path: string, localPath: string, options: CallOptions = {}): Promise<void> {
     const answer = await this.#transport.open("download", this.#at(path, options));
-    try {
-      await save(answer.chunks(), localPath, parseInt(answer.header("x-file-mode") ?? "644", 8));
-    } finally {
-      answer.hangUp();
-    }
+    await save(answer, localPath, parseInt(answer.header("x-file-mode") ?? "644", 8));
   }
 
   /** A directory's contents as tar. The sandbox wrote it, so extract it as you would a stranger's. */

@@ -1,5 +1,5 @@
 /// <reference types="node" preserve="true" />
-export { type Batch, type ClientOptions, type CreateOptions, type ListOptions, Mayfly } from "./client.js";
+export { type Batch, type ClientOptions, type CreateOptions, type ListOptions, Mayfly, type ScoreOptions } from "./client.js";
 export type { Command, ExecOptions, StreamOptions } from "./command.js";
 export {
   ApiError,
@@ -14,8 +14,11 @@ export {
   InvalidError,
   MayflyError,
   NoCapacityError,
+  NoCreditError,
   NotFoundError,
   OutputExpiredError,
+  OverQuotaError,
+  RateLimitedError,
   RegistryError,
   RequestTimeoutError,
   TooLargeError,

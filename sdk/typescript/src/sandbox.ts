@@ -8,7 +8,7 @@ import { Process, type SpawnOptions } from "./process.js";
 import { Lease, LEASE_MINUTES, type Scope } from "./scope.js";
 import { openShell, type Shell, type ShellOptions } from "./shell.js";
 import type { Transport } from "./transport.js";
-import type { CallOptions, CommandLine, ExecResult, Repeatable, SandboxInfo, Schemas } from "./types.js";
+import type { CallOptions, CommandLine, ExecResult, FeedOptions, Repeatable, SandboxInfo, Schemas } from "./types.js";
 
 export type ForkOptions = Omit<Schemas["ForkBody"], "count"> & Repeatable;
 export type EditOptions = Schemas["EditBody"] & CallOptions;
@@ -182,6 +182,45 @@ export class Sandbox implements AsyncDisposable {
   /** Its console, its monitor's errors and its cause of death. */
   async logs(options: CallOptions = {}): Promise<Schemas["Logs"]> {
     return this.#transport.call("sandbox-logs", { path: this.#path, ...only(options) });
+  }
+
+  /** Its statuses, commands, transfers and denied connections, newest first. */
+  timeline({ signal, ...query }: FeedOptions = {}): AsyncGenerator<Schemas["Event"], void> {
+    return this.#transport.feed("sandbox-timeline", { path: this.#path, query, signal });
+  }
+
+  /** Its ancestors, and all that was forked from them. */
+  async forkTree(options: CallOptions = {}): Promise<Schemas["ForkTree"]> {
+    return this.#transport.call("fork-tree", { path: this.#path, ...only(options) });
+  }
+
+  /** Its use of CPU and memory now. It must be running. */
+  async metrics(options: CallOptions = {}): Promise<Schemas["SandboxMetrics"]> {
+    return this.#transport.call("sandbox-metrics", { path: this.#path, ...only(options) });
+  }
+
+  /** Those over the last hour. */
+  async metricsSeries(options: CallOptions = {}): Promise<Schemas["LoadSeries"]> {
+    return this.#transport.call("sandbox-timeseries", { path: this.#path, ...only(options) });
+  }
+
+  /** Makes the token that works as an API key for this sandbox alone. Only this answer has it. */
+  async createToken(options: CallOptions = {}): Promise<Schemas["NewAccessToken"]> {
+    return this.#transport.call("create-token", { path: this.#path, ...only(options) });
+  }
+
+  async rotateToken(options: CallOptions = {}): Promise<Schemas["NewAccessToken"]> {
+    return this.#transport.call("rotate-token", { path: this.#path, ...only(options) });
+  }
+
+  /** Says whether it has one. */
+  async token(options: CallOptions = {}): Promise<Schemas["AccessToken"]> {
+    return this.#transport.call("get-token", { path: this.#path, ...only(options) });
+  }
+
+  /** Ends the token's requests too. It is no error if there is none. */
+  async revokeToken(options: CallOptions = {}): Promise<void> {
+    await this.#transport.call("revoke-token", { path: this.#path, ...only(options) });
   }
 
   async pause(options: CallOptions = {}): Promise<SandboxInfo> {

@@ -45,6 +45,7 @@ export interface Lines<F> {
 const MAX_ERROR_BYTES = 1 << 20;
 const MAX_LISTED = 1_000_000; // a sandbox says how many entries its directory has, so that needs a bound
 const PAGE = 10_000; // lowered to each route's maximum
+const FEED_PART = 200;
 const MAX_BACKOFF_MS = 5000;
 const MAX_RETRY_AFTER_MS = 60_000;
 const TRANSIENT = /^(ECONN(REFUSED|RESET|ABORTED)|EPIPE|ETIMEDOUT|EAGAIN|EAI_AGAIN|ENOENT|E(HOST|NET)UNREACH|HTTP_50[234])$/;
@@ -105,6 +106,22 @@ export class Transport {
     return items;
   }
 
+  /** Gives a feed's items, up to the query's limit. It asks for each part only once the one before has been used up. */
+  async *feed<O extends Operation>(operation: O, request: Request<O>): AsyncGenerator<Item<O>, void> {
+    const { limit = Infinity, ...filters } = (request.query ?? {}) as { limit?: number };
+    for (let left = limit, from = {}; !(left <= 0); ) {
+      const query = { ...filters, ...from, limit: Math.min(left, FEED_PART) };
+      const part = (await this.call(operation, { ...request, query })) as { data: Item<O>[]; next?: string };
+      for (const item of part.data) {
+        request.signal?.throwIfAborted();
+        yield item;
+      }
+      if (!part.next) return;
+      left -= part.data.length;
+      from = { cursor: part.next };
+    }
+  }
+
   /** Tries once, and gives an answer of any status. */
   probe(operation: "ready", { signal }: CallOptions): Promise<Answer> {
     return exchange(this.#endpoint, outgoingFor(operation, { signal }, {}));
@@ -114,20 +131,19 @@ export class Transport {
     try {
       const outgoing = outgoingFor(operation, request, headers);
       for (let failures = 0; ; ) {
-        let answer: Answer | undefined;
         try {
-          answer = await exchange(this.#endpoint, outgoing);
+          const answer = await exchange(this.#endpoint, outgoing);
           if (answer.status >= 300) throw await failureOf(answer);
           return await read(answer);
         } catch (error) {
           request.signal?.throwIfAborted();
           if (!canRetry(operation, outgoing, error)) throw error;
-          const waiting = error instanceof ApiError && isWorthWaiting(operation, error);
+          const waiting = error instanceof ApiError && (isWorthWaiting(operation, error) || (error.reason === "rate_limited" && this.retries > 0));
           if (!waiting && failures++ >= this.retries) throw error;
           if (error instanceof ApiError) this.onWait?.(error.message);
           // While it prepares, the server does the waiting.
-          const asked = error instanceof ApiError && error.reason !== "preparing" ? Number(answer?.header("retry-after")) * 1000 : 0;
-          await backOff(failures, request.signal, Math.min(asked || 0, MAX_RETRY_AFTER_MS));
+          const asked = error instanceof ApiError && error.reason !== "preparing" ? (error.retry_after ?? 0) * 1000 : 0;
+          await backOff(failures, request.signal, Math.min(asked, MAX_RETRY_AFTER_MS));
         }
       }
     } finally {
@@ -143,7 +159,8 @@ export async function backOff(failures: number, signal: AbortSignal | undefined,
 
 function canRetry(operation: Operation, { method, headers, payload }: Outgoing, error: unknown): boolean {
   const replayable = payload === undefined || Buffer.isBuffer(payload);
-  if (error instanceof ApiError) return replayable && (error.status === 429 || error.status === 503); // those precede any side effect
+  // Those statuses precede any side effect. Only the account's own doings make room in a quota.
+  if (error instanceof ApiError) return replayable && (error.status === 429 || error.status === 503) && error.reason !== "over_quota";
   if (!(error instanceof ConnectionError) || !TRANSIENT.test(error.code)) return false;
   return !error.sent || (replayable && (method === "GET" || "Idempotency-Key" in headers || operation === "destroy-sandbox"));
 }
@@ -176,5 +193,7 @@ async function failureOf(answer: Answer): Promise<Error> {
   const { message, reason, errno, data } = answer.parse(await answer.bytes(MAX_ERROR_BYTES)) as Partial<Schemas["Failure"]>;
   if (typeof reason !== "string" || typeof message !== "string") return answer.foreign();
   const oldest_seq = (data as Partial<Schemas["ProcessFrame"]> | undefined)?.oldest_available_seq;
-  return apiError({ message, reason, errno, oldest_seq, status: answer.status, request_id: answer.header("x-request-id") });
+  const seconds = answer.header("retry-after") ?? "";
+  const retry_after = /^\d+$/.test(seconds) ? Number(seconds) : undefined;
+  return apiError({ message, reason, errno, oldest_seq, retry_after, status: answer.status, request_id: answer.header("x-request-id") });
 }

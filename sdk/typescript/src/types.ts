@@ -19,8 +19,24 @@ export interface CallOptions {
 }
 
 export interface Repeatable extends CallOptions {
-  /** Calls with one key make their sandboxes once. Each call has a new key unless it is given one. */
+  /** Calls with one key have their effect once. Each call has a new key unless it is given one. */
   idempotency_key?: string | undefined;
+}
+
+export interface FeedOptions extends CallOptions {
+  /** The most items to give; all if absent. */
+  limit?: number | undefined;
+}
+
+export interface Period extends CallOptions {
+  /** A string is a time in RFC 3339, or a date, which is UTC's. */
+  from?: Date | string | undefined;
+  /** It is not included; now if absent. */
+  to?: Date | string | undefined;
+}
+
+export interface SeriesOptions extends Period {
+  bucket?: Schemas["UsageReport"]["bucket"] | undefined;
 }
 
 /** Text is sent as UTF-8. Node's streams and the web's are async iterables. */

@@ -8,6 +8,7 @@ import { client, collect, full, onlyFull, sh, shared, unique } from "./helpers.j
 
 const NOT_CALLED = {
   "list-hosts": "it is for CreateOS's clients; system() describes the one host",
+  scrape: "it is for Prometheus",
   "shell-ws": "it is for browsers; shell() carries the same bytes",
   sync: "its format is the command line's own",
 };
@@ -49,10 +50,12 @@ test("sandboxes are found by id, address, name, status and labels", async () => 
   assert.deepEqual(await ids({ name: box.info.name, status: ["paused", "running"] }), [box.id]);
   assert.deepEqual(await ids({ labels, status: "paused" }), []);
   assert.deepEqual(await ids({ labels, offset: 1 }), []);
+  const all = await ids();
+  assert.deepEqual(await ids({ before: all[0] }), all.slice(1));
   assert.equal((await ids({ limit: 1 })).length, 1);
   assert.equal((await client.getByIp(box.info.ip)).id, box.id);
   assert.equal(await sh(await client.get(box.id), "hostname"), box.info.name);
-  for (const empty of [{ name: "" }, { status: [] }, { labels: { run: undefined } }, { labels: new Map([["a", "b"]]) }]) {
+  for (const empty of [{ name: "" }, { before: "" }, { status: [] }, { labels: { run: undefined } }, { labels: new Map([["a", "b"]]) }]) {
     await assert.rejects(client.list(empty), TypeError);
   }
 });

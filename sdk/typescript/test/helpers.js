@@ -23,6 +23,12 @@ let sandbox;
 export const shared = () => (sandbox ??= client.create({ ingress_enabled: true, envs: { FROM_CREATE: "yes" } }));
 after(async () => (await sandbox)?.destroy());
 
+/** A new account, which may have no sandbox, and a client with its key. */
+export async function newAccount() {
+  const account = await client.admin.accounts.create(unique("ts"), { quotas: { sandboxes: 0 } });
+  return { id: account.id, key: account.key, user: new Mayfly({ api_key: account.key.secret }) };
+}
+
 export const sh = async (box, script) => (await box.exec(script, { check: true })).stdout.trimEnd();
 export const statusOf = async (box) => (await client.get(box.id)).info.status;
 export const gone = (box, marker) => until(async () => (await box.exec(["sh", "-c", `! grep -aqs '${marker}[0]' /proc/[0-9]*/cmdline`])).exit_code === 0);
@@ -41,6 +47,12 @@ export async function collect(iterable) {
 }
 
 export const textOf = (pieces, stream) => pieces.flatMap((piece) => (!stream || piece.stream === stream ? piece.text : [])).join("");
+
+export function setEnv(t, values) {
+  const before = process.env;
+  process.env = values;
+  t.after(() => (process.env = before));
+}
 
 export function tempDir(t) {
   const dir = mkdtempSync(join(tmpdir(), "mayfly-ts-"));
@@ -65,10 +77,10 @@ export async function mock(t, handle, options = {}) {
   return { url, seen, client: new Mayfly({ url, api_key: "key", ...options }) };
 }
 
-/** The same, for a proxy to the real server. `meddle` may deal with an answer itself, and return true. */
-export function proxy(t, meddle, options = {}) {
+/** The same, for a proxy to the real server. `meddle` may deal with an answer itself, and return true. `rewrite` may change a path. */
+export function proxy(t, meddle, options = {}, rewrite = (url) => url) {
   const forward = (request, response) => {
-    const onward = http.request(process.env.MAYFLY_URL + request.url, { method: request.method, headers: request.headers, agent: false }, (answer) => {
+    const onward = http.request(process.env.MAYFLY_URL + rewrite(request.url), { method: request.method, headers: request.headers, agent: false }, (answer) => {
       answer.on("error", () => response.destroy());
       if (!meddle(request, response, answer)) answer.pipe(response.writeHead(answer.statusCode, answer.headers));
     });

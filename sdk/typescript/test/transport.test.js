@@ -13,7 +13,7 @@ import { inspect } from "node:util";
 
 import { ApiError, BusyError, ConnectionError, Mayfly } from "mayfly-sandbox";
 
-import { collect, listen, mock, reply, sh, shared, tempDir, textOf } from "./helpers.js";
+import { collect, listen, mock, reply, setEnv, sh, shared, tempDir, textOf } from "./helpers.js";
 
 const succeed = (response, data) => reply(response, 200, { status: "success", data });
 const refuse = (response, status, reason, after = "0") => reply(response, status, { reason, message: `it is ${reason}` }, { "Retry-After": after });
@@ -24,12 +24,6 @@ async function mockSandbox(t, handle, options) {
   return { box: await client.get("sb"), client, calls: () => seen.length - 1 };
 }
 
-function setEnv(t, values) {
-  const before = process.env;
-  process.env = values;
-  t.after(() => (process.env = before));
-}
-
 test("with no URL and no key, it uses the daemon's socket", async (t) => {
   const { id } = await shared();
   const { MAYFLY_DATA_DIR } = process.env;
@@ -38,6 +32,7 @@ test("with no URL and no key, it uses the daemon's socket", async (t) => {
   setEnv(t, { MAYFLY_DATA_DIR });
   const box = await new Mayfly().get(id);
   assert.equal(await sh(box, "echo local"), "local");
+  assert.equal((await new Mayfly().asAccount("admin").get(id)).id, id);
   assert.match(await text(await box.shell({ command: "echo upgraded" })), /upgraded/);
   for (const data_dir of [tempDir(t), join(tempDir(t), "x".repeat(120))]) {
     await assert.rejects(new Mayfly({ data_dir, max_retries: 0 }).health(), { name: "ConnectionError", code: "ENOENT", sent: false, message: /mayfly serve/ });
@@ -53,6 +48,13 @@ test("a slip is refused before anything is sent", async (t) => {
     [() => client.create({ egress: new Set(["a.test"]) }), /give an array/],
     [() => client.list({ label: { a: "b" } }), /unknown option/],
     [() => client.templates.build({ name: "a", context: Buffer.alloc(1), egres: [] }), /unknown option/],
+    [() => client.usage({ from: new Date("never") }), /from is an invalid Date/],
+    [() => client.metrics({ bucket: "day" }), /unknown option/],
+    [() => client.ledger({ sandboxId: "sb" }).next(), /did you mean sandbox_id/],
+    [() => client.admin.accounts.edit("a", { suspend: true }), /unknown option/],
+    [() => client.admin.accounts.topUp("a", 1, { idempotencyKey: "k" }), /did you mean idempotency_key/],
+    [async () => client.asAccount(undefined), /must be an id/],
+    [async () => new Mayfly({ account: "" }), /must be an id/],
     [() => client.get(".."), /must be an id/],
     [() => client.snapshots.delete(undefined), /must be an id/],
     [() => box.fork({ egressRules: [] }), /unknown option/],
@@ -111,6 +113,11 @@ test("a build and the judge's queue are waited out, until an abort", async (t) =
   assert.deepEqual(waits, [...Array(3).fill("it is preparing"), ...Array(3).fill("it is busy")]);
 });
 
+test("the request rate is waited out beyond max_retries", async (t) => {
+  const { box, calls } = await mockSandbox(t, (_, response, n) => (n <= 3 ? refuse(response, 429, "rate_limited") : succeed(response, { bytes: 1 })), { max_retries: 1 });
+  assert.deepEqual([await box.files.write("/a", "x"), calls()], [{ bytes: 1 }, 4]);
+});
+
 test("any call is retried while nothing listens", async (t) => {
   const server = http.createServer((_, response) => succeed(response, { id: "net" }));
   const url = await listen(t, server);
@@ -161,6 +168,16 @@ test("verdicts are put in order, and a stream without its last frame is an error
   assert.deepEqual(await client.score({ programs: [{}] }), [{ index: 9 }, { index: 10 }]);
   await assert.rejects(client.score({ programs: [{}] }), ConnectionError);
   await assert.rejects((await box.stream("true")).wait(), ConnectionError);
+});
+
+test("a batch's last frame has its cost, or why it stopped", async (t) => {
+  const last = [{ done: true }, { done: true, cost_microcredits: 0 }, { stopped: { reason: "no_credit", message: "top up" }, cost_microcredits: 7 }];
+  const { client } = await mock(t, (_, response, n) => response.end(JSON.stringify(last[n - 1]) + "\n"));
+  const costs = [];
+  const score = () => client.score({ programs: [{}], on_cost: (cost) => costs.push(cost) });
+  assert.deepEqual([await score(), await score()], [[], []]);
+  await assert.rejects(score, { name: "NoCreditError", message: "top up" });
+  assert.deepEqual(costs, [0, 7]);
 });
 
 test("input whose connection breaks is an error, unless the command had ended", async (t) => {

@@ -2,6 +2,87 @@
 
 export interface components {
     schemas: {
+        AccessToken: {
+            /** Format: date-time */
+            created_at?: string;
+            enabled: boolean;
+            /** Format: date-time */
+            rotated_at?: string;
+            token_hint?: string;
+        };
+        Account: {
+            /**
+             * Format: int64
+             * @description Present while billing is on. Running sandboxes are counted to this second
+             */
+            balance_microcredits?: number;
+            /** Format: date-time */
+            created_at: string;
+            id: string;
+            /** @description What counts against each quota now, but for requests */
+            in_use: {
+                [key: string]: number;
+            };
+            /** @description Those set for it in place of the defaults. -1 is unlimited */
+            own_quotas: {
+                [key: string]: number;
+            };
+            /** @description Those in force, by name: sandboxes, commands, vcpus, memory_mib, storage_mib, requests_per_minute */
+            quotas: {
+                [key: string]: number;
+            };
+            /** @enum {string} */
+            role: "user" | "operator";
+            /** @description Its keys are refused, and its sandboxes paused */
+            suspended: boolean;
+        };
+        AccountEdit: {
+            /** @description Each is set. -1 is unlimited */
+            quotas?: {
+                [key: string]: number;
+            };
+            /** @description Each goes back to the default */
+            reset_quotas?: string[];
+            /** @enum {string} */
+            role?: "user" | "operator";
+            suspended?: boolean;
+        };
+        AccountRequest: {
+            /** @description Lower-case letters, digits and . _ @ + -, beginning with a letter or a digit */
+            id: string;
+            /** @description In place of the defaults. -1 is unlimited */
+            quotas?: {
+                [key: string]: number;
+            };
+            /**
+             * @description user if absent
+             * @enum {string}
+             */
+            role?: "user" | "operator";
+        };
+        AuditEvent: {
+            /** @description The one that it was about */
+            account: string;
+            /** @description The operation's id */
+            action: string;
+            /** @description The one that made it */
+            actor: string;
+            address?: string;
+            /** Format: date-time */
+            at: string;
+            /** @description What an operator asked for, as JSON */
+            detail?: string;
+            /** @description The id of its key; absent on the local socket */
+            key?: string;
+            request_id?: string;
+            /**
+             * Format: int64
+             * @description The answer's HTTP status
+             */
+            status: number;
+            /** @description What it named, or what it made */
+            target?: string;
+        };
         Bandwidth: {
             capped: boolean;
             id: string;
@@ -92,6 +173,27 @@ export interface components {
             };
             /** @description A shell command that must exit with 0 */
             run: string;
+        };
+        Compute: {
+            /** Format: double */
+            memory_gib_seconds: number;
+            /** Format: double */
+            vcpu_seconds: number;
+        };
+        Consumed: {
+            /** Format: int64 */
+            cost_microcredits: number;
+            /** Format: double */
+            memory_gib_seconds: number;
+            /** Format: int64 */
+            running_seconds: number;
+            /**
+             * Format: int64
+             * @description Created or forked. The judge's are not counted, though their time is
+             */
+            sandboxes: number;
+            /** Format: double */
+            vcpu_seconds: number;
         };
         Contact: {
             allowed: boolean;
@@ -248,6 +350,40 @@ export interface components {
             /** @description Null or empty goes back to the server's default, which allows all unless its operator has set another */
             egress: string[];
         };
+        Entry: {
+            /**
+             * Format: int64
+             * @description Added to the balance, so a charge is negative
+             */
+            amount_microcredits: number;
+            /**
+             * Format: date-time
+             * @description For usage, when that stretch of running began
+             */
+            at: string;
+            /** Format: int64 */
+            hourly_microcredits?: number;
+            /** Format: int64 */
+            id: number;
+            /** @enum {string} */
+            kind: "usage" | "minimum" | "grant" | "top_up";
+            note?: string;
+            sandbox_id?: string;
+            sandbox_name?: string;
+            /** Format: int64 */
+            seconds?: number;
+            shape?: string;
+        };
+        EnvelopeAccessToken: {
+            data: components["schemas"]["AccessToken"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeAccount: {
+            data: components["schemas"]["Account"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeBandwidth: {
             data: components["schemas"]["Bandwidth"];
             /** @enum {string} */
@@ -288,13 +424,38 @@ export interface components {
             /** @enum {string} */
             status: "success";
         };
+        EnvelopeEntry: {
+            data: components["schemas"]["Entry"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeExecResponse: {
             data: components["schemas"]["ExecResponse"];
             /** @enum {string} */
             status: "success";
         };
+        EnvelopeFeedAuditEvent: {
+            data: components["schemas"]["FeedAuditEvent"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeFeedEntry: {
+            data: components["schemas"]["FeedEntry"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeFeedEvent: {
+            data: components["schemas"]["FeedEvent"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeFileInfo: {
             data: components["schemas"]["FileInfo"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeForkTree: {
+            data: components["schemas"]["ForkTree"];
             /** @enum {string} */
             status: "success";
         };
@@ -328,13 +489,53 @@ export interface components {
             /** @enum {string} */
             status: "success";
         };
+        EnvelopeKey: {
+            data: components["schemas"]["Key"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeLoadSeries: {
+            data: components["schemas"]["LoadSeries"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeLogs: {
             data: components["schemas"]["Logs"];
             /** @enum {string} */
             status: "success";
         };
+        EnvelopeMetrics: {
+            data: components["schemas"]["Metrics"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeMetricsSeries: {
+            data: components["schemas"]["MetricsSeries"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeNetwork: {
             data: components["schemas"]["Network"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeNewAccessToken: {
+            data: components["schemas"]["NewAccessToken"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeNewAccount: {
+            data: components["schemas"]["NewAccount"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeNewKey: {
+            data: components["schemas"]["NewKey"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopePageAccount: {
+            data: components["schemas"]["PageAccount"];
             /** @enum {string} */
             status: "success";
         };
@@ -350,6 +551,11 @@ export interface components {
         };
         EnvelopePageImage: {
             data: components["schemas"]["PageImage"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopePageKey: {
+            data: components["schemas"]["PageKey"];
             /** @enum {string} */
             status: "success";
         };
@@ -383,6 +589,11 @@ export interface components {
             /** @enum {string} */
             status: "success";
         };
+        EnvelopePrices: {
+            data: components["schemas"]["Prices"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeProcess: {
             data: components["schemas"]["Process"];
             /** @enum {string} */
@@ -413,6 +624,16 @@ export interface components {
             /** @enum {string} */
             status: "success";
         };
+        EnvelopeSandboxMetrics: {
+            data: components["schemas"]["SandboxMetrics"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeSettings: {
+            data: components["schemas"]["Settings"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeSnapshot: {
             data: components["schemas"]["Snapshot"];
             /** @enum {string} */
@@ -438,6 +659,11 @@ export interface components {
             /** @enum {string} */
             status: "success";
         };
+        EnvelopeUsageReport: {
+            data: components["schemas"]["UsageReport"];
+            /** @enum {string} */
+            status: "success";
+        };
         EnvelopeVerification: {
             data: components["schemas"]["Verification"];
             /** @enum {string} */
@@ -447,6 +673,43 @@ export interface components {
             data: components["schemas"]["Whoami"];
             /** @enum {string} */
             status: "success";
+        };
+        Event: {
+            /**
+             * Format: date-time
+             * @description When it began
+             */
+            at: string;
+            /**
+             * Format: int64
+             * @description At a denied connection
+             */
+            attempts?: number;
+            /** Format: int64 */
+            bytes?: number;
+            /**
+             * Format: double
+             * @description Absent until it has ended
+             */
+            duration_ms?: number;
+            /** @description Why it did not start or finish: an errno, an error's reason, or interrupted */
+            error?: string;
+            /** Format: int64 */
+            exit_code?: number;
+            /** @enum {string} */
+            kind: "status" | "command" | "process" | "shell" | "code" | "ssh" | "upload" | "download" | "sync" | "denied";
+            oom_killed?: boolean;
+            /** @description For that status, or for denying a connection */
+            reason?: string;
+            signal?: string;
+            /**
+             * @description The one that the sandbox took
+             * @enum {string}
+             */
+            status?: "creating" | "running" | "pausing" | "paused" | "resuming" | "forking" | "error" | "destroying" | "destroyed" | "failed";
+            /** @description The command, code, path or destination: its first 1 KiB, with env values masked */
+            subject?: string;
+            timed_out?: boolean;
         };
         ExecBody: {
             args?: string[];
@@ -485,7 +748,7 @@ export interface components {
             hb?: boolean;
             oom_killed?: boolean;
             /** @enum {string} */
-            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "preparing" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
             signal?: string;
             stderr?: string;
             stdout?: string;
@@ -532,12 +795,27 @@ export interface components {
              * @description The kind of failure, for programs
              * @enum {string}
              */
-            reason: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "preparing" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+            reason: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
             /**
              * @description fail for 4xx, error for 5xx
              * @enum {string}
              */
             status: "fail" | "error";
+        };
+        FeedAuditEvent: {
+            data: components["schemas"]["AuditEvent"][];
+            /** @description The cursor of the next part, if there is one */
+            next?: string;
+        };
+        FeedEntry: {
+            data: components["schemas"]["Entry"][];
+            /** @description The cursor of the next part, if there is one */
+            next?: string;
+        };
+        FeedEvent: {
+            data: components["schemas"]["Event"][];
+            /** @description The cursor of the next part, if there is one */
+            next?: string;
         };
         Figure: {
             png_base64: string;
@@ -613,6 +891,12 @@ export interface components {
              */
             timeout_seconds?: number;
         };
+        ForkTree: {
+            /** @description Oldest first, so the root comes first */
+            sandboxes: components["schemas"]["Relative"][];
+            /** @description Some are left out */
+            truncated: boolean;
+        };
         Forked: {
             /**
              * Format: int64
@@ -625,6 +909,11 @@ export interface components {
              */
             bandwidth_quota_bytes: number;
             children: components["schemas"]["Sandbox"][];
+            /**
+             * Format: int64
+             * @description What it has been charged so far
+             */
+            cost_microcredits?: number;
             /** Format: date-time */
             created_at: string;
             created_by: string;
@@ -668,6 +957,11 @@ export interface components {
             rootfs: string;
             /** Format: date-time */
             running_at?: string;
+            /**
+             * Format: int64
+             * @description In all, so far, rounded up
+             */
+            running_seconds: number;
             shape: string;
             /** @description Send SIGTERM to its processes a minute before that */
             sigterm_before_expiry?: boolean;
@@ -695,12 +989,19 @@ export interface components {
             up: boolean;
         };
         Host: {
+            /** Format: int64 */
+            cpus: number;
             /**
              * Format: int64
              * @description Memory for VMs, less the shapes of those that run. Memory is overcommitted, so at 0 more may still fit
              */
             free_mib: number;
             id: string;
+            /**
+             * Format: int64
+             * @description Memory for VMs
+             */
+            mem_mib: number;
             /** @description As in /v1/rootfs */
             rootfses: string[];
             /** @description Always active */
@@ -739,9 +1040,16 @@ export interface components {
             was_running: boolean;
         };
         JudgeFrame: {
+            /**
+             * Format: int64
+             * @description With done or stopped, if billing is on: what the batch was charged
+             */
+            cost_microcredits?: number;
             done?: boolean;
             hb?: boolean;
             start?: components["schemas"]["JudgeStart"];
+            /** @description In place of done. The remaining programs get no verdict */
+            stopped?: components["schemas"]["JudgeStop"];
             verdict?: components["schemas"]["Verdict"];
         };
         JudgeRequest: {
@@ -810,6 +1118,60 @@ export interface components {
             version: string;
             vmm: string;
         };
+        JudgeStop: {
+            message: string;
+            /** @enum {string} */
+            reason: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+        };
+        Key: {
+            /** Format: date-time */
+            created_at: string;
+            /** @description Its first and last few characters */
+            hint: string;
+            id: string;
+            /**
+             * Format: date-time
+             * @description To the minute
+             */
+            last_used_at?: string;
+            name: string;
+            /** Format: date-time */
+            revoked_at?: string;
+        };
+        KeyRequest: {
+            /** @description What it is for */
+            name: string;
+        };
+        LoadPoint: {
+            /**
+             * Format: double
+             * @description The average since the reading before
+             */
+            cpu_cores_used: number;
+            /**
+             * Format: double
+             * @description Of the cores that it is allocated
+             */
+            cpu_pct: number;
+            /**
+             * Format: int64
+             * @description What the guest cannot give to a new program
+             */
+            memory_bytes: number;
+            /** Format: double */
+            memory_pct: number;
+            /** Format: date-time */
+            ts: string;
+        };
+        LoadSeries: {
+            /** @description Oldest first. There are none for the time that it did not run */
+            points: components["schemas"]["LoadPoint"][];
+            sandbox_id: string;
+            /** Format: int64 */
+            step_seconds: number;
+            /** Format: int64 */
+            window_seconds: number;
+        };
         Logs: {
             /** @description The end of the guest's console: the kernel's errors, and what hooks print */
             console: string;
@@ -820,6 +1182,69 @@ export interface components {
             status_reason?: string;
             /** @description The monitor's errors */
             vmm: string;
+        };
+        Metrics: {
+            /** @description By status */
+            current: {
+                [key: string]: number;
+            };
+            window: components["schemas"]["MetricsWindow"];
+        };
+        MetricsBucket: {
+            /** Format: int64 */
+            destroyed: number;
+            /**
+             * Format: int64
+             * @description On average, rounded up
+             */
+            running: number;
+            /** Format: int64 */
+            spawned: number;
+            /** Format: date-time */
+            ts: string;
+        };
+        MetricsSeries: {
+            /** @enum {string} */
+            bucket: "hour" | "day";
+            /** @description Oldest first, empty ones too */
+            buckets: components["schemas"]["MetricsBucket"][];
+            /** Format: date-time */
+            from: string;
+            /** Format: date-time */
+            to: string;
+        };
+        MetricsWindow: {
+            /**
+             * Format: int64
+             * @description Sent. It is counted when a sandbox is paused or ends
+             */
+            bandwidth_bytes: number;
+            by_shape: {
+                [key: string]: components["schemas"]["Consumed"];
+            };
+            compute: components["schemas"]["Compute"];
+            /**
+             * Format: int64
+             * @description Those that failed too
+             */
+            destroyed: number;
+            /**
+             * Format: date-time
+             * @description Rounded down to a whole hour, or day for a long period
+             */
+            from: string;
+            /**
+             * Format: int64
+             * @description Running time
+             */
+            lifetime_seconds: number;
+            /** Format: int64 */
+            spawned: number;
+            /**
+             * Format: date-time
+             * @description Rounded up to one
+             */
+            to: string;
         };
         Network: {
             /** Format: date-time */
@@ -846,6 +1271,63 @@ export interface components {
             /** @description A lower-case DNS label, unique among the owner's networks */
             name: string;
         };
+        NewAccessToken: {
+            /** Format: date-time */
+            created_at: string;
+            enabled: boolean;
+            /** Format: date-time */
+            rotated_at?: string;
+            /** @description What to send as X-Api-Key. It is not stored, and cannot be shown again */
+            token: string;
+        };
+        NewAccount: {
+            /**
+             * Format: int64
+             * @description Present while billing is on. Running sandboxes are counted to this second
+             */
+            balance_microcredits?: number;
+            /** Format: date-time */
+            created_at: string;
+            id: string;
+            /** @description What counts against each quota now, but for requests */
+            in_use: {
+                [key: string]: number;
+            };
+            key: components["schemas"]["NewKey"];
+            /** @description Those set for it in place of the defaults. -1 is unlimited */
+            own_quotas: {
+                [key: string]: number;
+            };
+            /** @description Those in force, by name: sandboxes, commands, vcpus, memory_mib, storage_mib, requests_per_minute */
+            quotas: {
+                [key: string]: number;
+            };
+            /** @enum {string} */
+            role: "user" | "operator";
+            /** @description Its keys are refused, and its sandboxes paused */
+            suspended: boolean;
+        };
+        NewKey: {
+            /** Format: date-time */
+            created_at: string;
+            /** @description Its first and last few characters */
+            hint: string;
+            id: string;
+            /**
+             * Format: date-time
+             * @description To the minute
+             */
+            last_used_at?: string;
+            name: string;
+            /** Format: date-time */
+            revoked_at?: string;
+            /** @description What to send as X-Api-Key. It is not stored, and cannot be shown again */
+            secret: string;
+        };
+        PageAccount: {
+            data: components["schemas"]["Account"][];
+            pagination: components["schemas"]["Pagination"];
+        };
         PageFileInfo: {
             data: components["schemas"]["FileInfo"][];
             pagination: components["schemas"]["Pagination"];
@@ -856,6 +1338,10 @@ export interface components {
         };
         PageImage: {
             data: components["schemas"]["Image"][];
+            pagination: components["schemas"]["Pagination"];
+        };
+        PageKey: {
+            data: components["schemas"]["Key"][];
             pagination: components["schemas"]["Pagination"];
         };
         PageNetwork: {
@@ -896,6 +1382,19 @@ export interface components {
             };
             /** @description It changes when they do */
             version: string;
+        };
+        Prices: {
+            /** @description If false, nothing is charged */
+            billing: boolean;
+            /**
+             * Format: int64
+             * @description The least that a sandbox is charged for
+             */
+            minimum_seconds: number;
+            /** @description What an hour of running costs, for every shape */
+            shape_hour_microcredits: {
+                [key: string]: number;
+            };
         };
         Problem: {
             /** @description Relative to the data directory */
@@ -961,7 +1460,7 @@ export interface components {
             oldest_available_seq?: number;
             oom_killed?: boolean;
             /** @enum {string} */
-            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "preparing" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
             /** Format: int64 */
             seq?: number;
             signal?: string;
@@ -1028,6 +1527,15 @@ export interface components {
             registry_token?: string;
             username?: string;
         };
+        Relative: {
+            /** Format: date-time */
+            created_at: string;
+            forked_from?: string;
+            id: string;
+            name: string;
+            /** @enum {string} */
+            status: "creating" | "running" | "pausing" | "paused" | "resuming" | "forking" | "error" | "destroying" | "destroyed" | "failed";
+        };
         ResizeRequest: {
             /**
              * Format: int64
@@ -1072,6 +1580,11 @@ export interface components {
              * @description -1 is unmetered
              */
             bandwidth_quota_bytes: number;
+            /**
+             * Format: int64
+             * @description What it has been charged so far
+             */
+            cost_microcredits?: number;
             /** Format: date-time */
             created_at: string;
             created_by: string;
@@ -1115,6 +1628,11 @@ export interface components {
             rootfs: string;
             /** Format: date-time */
             running_at?: string;
+            /**
+             * Format: int64
+             * @description In all, so far, rounded up
+             */
+            running_seconds: number;
             shape: string;
             /** @description Send SIGTERM to its processes a minute before that */
             sigterm_before_expiry?: boolean;
@@ -1138,6 +1656,32 @@ export interface components {
             /** Format: int64 */
             vcpu: number;
         };
+        SandboxMetrics: {
+            /** Format: date-time */
+            as_of: string;
+            /** Format: double */
+            cpu_cores_allocated: number;
+            /**
+             * Format: double
+             * @description The average since the reading before
+             */
+            cpu_cores_used: number;
+            /**
+             * Format: double
+             * @description Of the cores that it is allocated
+             */
+            cpu_pct: number;
+            /**
+             * Format: int64
+             * @description What the guest cannot give to a new program
+             */
+            memory_bytes: number;
+            /** Format: int64 */
+            memory_limit_bytes: number;
+            /** Format: double */
+            memory_pct: number;
+            sandbox_id: string;
+        };
         SandboxStats: {
             /** Format: int64 */
             other: number;
@@ -1150,6 +1694,96 @@ export interface components {
              * @description Includes ended sandboxes
              */
             total: number;
+        };
+        Settings: {
+            /** @description Running is charged for, and needs credit. It is metered either way */
+            billing: boolean;
+            /** @enum {string} */
+            cpu_rule_action: "pause" | "destroy";
+            /**
+             * Format: int64
+             * @description A sandbox is stopped if it averages more than this share of its vCPUs. 0 is off
+             */
+            cpu_rule_percent: number;
+            /**
+             * Format: int64
+             * @description The time over which that is taken
+             */
+            cpu_rule_seconds: number;
+            /** @description For each account that is not an operator's */
+            default_quotas: {
+                [key: string]: number;
+            };
+            /**
+             * Format: int64
+             * @description For the shape's memory
+             */
+            gib_hour_microcredits: number;
+            /**
+             * Format: int64
+             * @description 0 is for ever
+             */
+            keep_audit_days: number;
+            /**
+             * Format: int64
+             * @description For an ended sandbox's record and timeline. 0 is for ever
+             */
+            keep_sandboxes_days: number;
+            /**
+             * Format: int64
+             * @description For commands, transfers and denied connections. 0 is for ever
+             */
+            keep_timeline_days: number;
+            /**
+             * Format: int64
+             * @description A sandbox that ran for less is charged the rest when it is destroyed
+             */
+            minimum_seconds: number;
+            /** @description For these shapes, in place of both */
+            shape_hour_microcredits: {
+                [key: string]: number;
+            };
+            /**
+             * Format: int64
+             * @description Granted once to each account
+             */
+            starting_microcredits: number;
+            /**
+             * Format: int64
+             * @description A shape with a share of a core pays that share
+             */
+            vcpu_hour_microcredits: number;
+        };
+        SettingsEdit: {
+            billing?: boolean;
+            /** @enum {string} */
+            cpu_rule_action?: "pause" | "destroy";
+            /** Format: int64 */
+            cpu_rule_percent?: number;
+            /** Format: int64 */
+            cpu_rule_seconds?: number;
+            /** @description Each is set; -1 removes one */
+            default_quotas?: {
+                [key: string]: number;
+            };
+            /** Format: int64 */
+            gib_hour_microcredits?: number;
+            /** Format: int64 */
+            keep_audit_days?: number;
+            /** Format: int64 */
+            keep_sandboxes_days?: number;
+            /** Format: int64 */
+            keep_timeline_days?: number;
+            /** Format: int64 */
+            minimum_seconds?: number;
+            /** @description Each is set; -1 removes a shape's own price */
+            shape_hour_microcredits?: {
+                [key: string]: number;
+            };
+            /** Format: int64 */
+            starting_microcredits?: number;
+            /** Format: int64 */
+            vcpu_hour_microcredits?: number;
         };
         Shape: {
             /**
@@ -1354,6 +1988,15 @@ export interface components {
             passed: number;
             results: components["schemas"]["TestResult"][];
         };
+        TopUp: {
+            /**
+             * Format: int64
+             * @description Negative to take some back
+             */
+            amount_microcredits: number;
+            /** @description The account sees it in its ledger */
+            note?: string;
+        };
         URL: {
             /** Format: date-time */
             expires_at?: string;
@@ -1389,6 +2032,48 @@ export interface components {
              * @description How many other items need its memory, which is freed only with the last
              */
             shared_with?: number;
+        };
+        UsageBucket: {
+            /** Format: int64 */
+            cost_microcredits: number;
+            /** Format: double */
+            memory_gib_seconds: number;
+            /** Format: int64 */
+            running_seconds: number;
+            /**
+             * Format: int64
+             * @description Created or forked. The judge's are not counted, though their time is
+             */
+            sandboxes: number;
+            /** Format: date-time */
+            ts: string;
+            /** Format: double */
+            vcpu_seconds: number;
+        };
+        UsageReport: {
+            /**
+             * Format: int64
+             * @description Present while billing is on
+             */
+            balance_microcredits?: number;
+            /** @enum {string} */
+            bucket: "hour" | "day";
+            /** @description Oldest first, empty ones too */
+            buckets: components["schemas"]["UsageBucket"][];
+            by_shape: {
+                [key: string]: components["schemas"]["Consumed"];
+            };
+            /**
+             * Format: date-time
+             * @description Rounded down to a whole bucket
+             */
+            from: string;
+            /**
+             * Format: date-time
+             * @description Rounded up to one
+             */
+            to: string;
+            total: components["schemas"]["Consumed"];
         };
         Verdict: {
             /**
@@ -1470,6 +2155,26 @@ export interface operations {
             };
         };
     };
+    scrape: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
+                };
+            };
+        };
+    };
     ready: {
         parameters: {
             query?: never;
@@ -1486,6 +2191,248 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["EnvelopeReadiness"];
+                };
+            };
+        };
+    };
+    "get-account": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeAccount"];
+                };
+            };
+        };
+    };
+    "list-accounts": {
+        parameters: {
+            query?: {
+                /** @description Items in a page; a larger value than the route's maximum is lowered to it */
+                limit?: number;
+                offset?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopePageAccount"];
+                };
+            };
+        };
+    };
+    "create-account": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AccountRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeNewAccount"];
+                };
+            };
+        };
+    };
+    "get-any-account": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The account's id */
+                account: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeAccount"];
+                };
+            };
+        };
+    };
+    "edit-account": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The account's id */
+                account: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AccountEdit"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeAccount"];
+                };
+            };
+        };
+    };
+    "top-up": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Up to 255 printable ASCII characters. A repeat with the same key adds nothing */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description The account's id */
+                account: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TopUp"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeEntry"];
+                };
+            };
+        };
+    };
+    "list-all-audit": {
+        parameters: {
+            query?: {
+                /** @description Items in a part; 50 if absent, and at most 500 */
+                limit?: number;
+                /** @description The next of the part before */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeFeedAuditEvent"];
+                };
+            };
+        };
+    };
+    "get-settings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeSettings"];
+                };
+            };
+        };
+    };
+    "edit-settings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SettingsEdit"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeSettings"];
+                };
+            };
+        };
+    };
+    "list-audit": {
+        parameters: {
+            query?: {
+                /** @description Items in a part; 50 if absent, and at most 500 */
+                limit?: number;
+                /** @description The next of the part before */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeFeedAuditEvent"];
                 };
             };
         };
@@ -1689,6 +2636,128 @@ export interface operations {
             };
         };
     };
+    "list-keys": {
+        parameters: {
+            query?: {
+                /** @description Items in a page; a larger value than the route's maximum is lowered to it */
+                limit?: number;
+                offset?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopePageKey"];
+                };
+            };
+        };
+    };
+    "create-key": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["KeyRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeNewKey"];
+                };
+            };
+        };
+    };
+    "revoke-key": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The key's id */
+                key: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeKey"];
+                };
+            };
+        };
+    };
+    "get-metrics": {
+        parameters: {
+            query?: {
+                /** @description A time in RFC 3339, or a date, which is UTC's */
+                from?: string;
+                /** @description Likewise, and not included; now if absent */
+                to?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeMetrics"];
+                };
+            };
+        };
+    };
+    "metrics-timeseries": {
+        parameters: {
+            query?: {
+                /** @description A time in RFC 3339, or a date, which is UTC's */
+                from?: string;
+                /** @description Likewise, and not included; now if absent */
+                to?: string;
+                bucket?: "hour" | "day";
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeMetricsSeries"];
+                };
+            };
+        };
+    };
     "list-networks": {
         parameters: {
             query?: {
@@ -1783,6 +2852,26 @@ export interface operations {
             };
         };
     };
+    "get-prices": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopePrices"];
+                };
+            };
+        };
+    };
     "list-rootfs": {
         parameters: {
             query?: never;
@@ -1814,6 +2903,8 @@ export interface operations {
                 name?: string;
                 /** @description A JSON object; every pair must match */
                 labels?: string;
+                /** @description An id: the page begins after that sandbox. Unlike offset, it is quick at any depth */
+                before?: string;
             };
             header?: never;
             path?: never;
@@ -1952,6 +3043,98 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["EnvelopeSandbox"];
+                };
+            };
+        };
+    };
+    "get-token": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeAccessToken"];
+                };
+            };
+        };
+    };
+    "create-token": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeNewAccessToken"];
+                };
+            };
+        };
+    };
+    "revoke-token": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeAccessToken"];
+                };
+            };
+        };
+    };
+    "rotate-token": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeNewAccessToken"];
                 };
             };
         };
@@ -2546,6 +3729,29 @@ export interface operations {
             };
         };
     };
+    "fork-tree": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeForkTree"];
+                };
+            };
+        };
+    };
     "sandbox-logs": {
         parameters: {
             query?: never;
@@ -2565,6 +3771,52 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["EnvelopeLogs"];
+                };
+            };
+        };
+    };
+    "sandbox-metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeSandboxMetrics"];
+                };
+            };
+        };
+    };
+    "sandbox-timeseries": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeLoadSeries"];
                 };
             };
         };
@@ -3171,6 +4423,34 @@ export interface operations {
             };
         };
     };
+    "sandbox-timeline": {
+        parameters: {
+            query?: {
+                /** @description Items in a part; 50 if absent, and at most 500 */
+                limit?: number;
+                /** @description The next of the part before */
+                cursor?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeFeedEvent"];
+                };
+            };
+        };
+    };
     tunnel: {
         parameters: {
             query?: never;
@@ -3522,6 +4802,84 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["EnvelopeBlob"];
+                };
+            };
+        };
+    };
+    "get-usage": {
+        parameters: {
+            query?: {
+                /** @description A time in RFC 3339, or a date, which is UTC's */
+                from?: string;
+                /** @description Likewise, and not included; now if absent */
+                to?: string;
+                bucket?: "hour" | "day";
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeUsageReport"];
+                };
+            };
+        };
+    };
+    "export-ledger": {
+        parameters: {
+            query?: {
+                /** @description A time in RFC 3339, or a date, which is UTC's */
+                from?: string;
+                /** @description Likewise, and not included; now if absent */
+                to?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/csv": string;
+                };
+            };
+        };
+    };
+    "list-ledger": {
+        parameters: {
+            query?: {
+                /** @description Items in a part; 50 if absent, and at most 500 */
+                limit?: number;
+                /** @description The next of the part before */
+                cursor?: string;
+                /** @description Only this sandbox's lines */
+                sandbox_id?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeFeedEntry"];
                 };
             };
         };
