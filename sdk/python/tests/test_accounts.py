@@ -99,7 +99,11 @@ def test_a_sandbox_s_token(box):
     assert first.token not in repr(first)
     with Mayfly(api_key=first.token) as holder:
         held = holder.get(box.id)
-        assert held.exec("echo held").stdout == "held\n"
+        held.files.write("/tmp/held", "held")
+        assert held.exec("cat /tmp/held").stdout == "held"
+        with held.stream("cat", stdin="in") as command:
+            assert "".join(chunk.text for chunk in command) == "in"
+        assert held.spawn("exit 4").wait().exit_code == 4
         with pytest.raises(ForbiddenError):
             holder.list()
         second = box.rotate_token()

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 from inspect_ai.log import read_eval_log
 from inspect_ai.util import SandboxUnavailableError, SandboxUserUnsupportedError, override_sandbox_output_limit
+from mayfly_sandbox import NoCreditError
 from mayfly_sandbox.inspect import MayflyConfig, _config
 from mayfly_sandbox.inspect import MayflySandboxEnvironment as Provider
+from support import refuse
 
 TASKS = Path(__file__).with_name("tasks.py")
 
@@ -81,6 +83,15 @@ async def test_what_the_self_check_leaves_out(client, box, unique, capsys):
             await environment.connection()
     finally:
         client.get(id).destroy()
+
+
+@pytest.mark.anyio
+async def test_a_sample_waits_at_a_quota_but_not_for_credit(proxy, monkeypatch):
+    proxy.plan("POST", "/sandboxes", refuse(429, "over_quota"), refuse(429, "over_quota"), refuse(402, "no_credit"))
+    monkeypatch.setenv("MAYFLY_URL", proxy.url)
+    with pytest.raises(NoCreditError):
+        await Provider.sample_init("task", MayflyConfig(), {})
+    assert len(proxy.seen) == 3
 
 
 @pytest.mark.anyio

@@ -15,7 +15,7 @@ from inspect_ai.util import (
     sandboxenv,
 )
 
-from .. import AsyncMayfly, AsyncSandbox, ConflictError, NoCapacityError, types
+from .. import AsyncMayfly, AsyncSandbox, ConflictError, NoCapacityError, OverQuotaError, types
 from ._config import MayflyConfig, build, resolve
 from ._shell import Shell
 
@@ -83,9 +83,10 @@ class MayflySandboxEnvironment(SandboxEnvironment):
                 try:
                     sandbox = await scope.enter_async_context(client.sandbox(**options))
                     break
-                except NoCapacityError:  # the client has backed off, and other samples may end
+                except (NoCapacityError, OverQuotaError) as error:  # other samples may end
                     if anyio.current_time() > deadline:
                         raise
+                    await anyio.sleep(error.retry_after or 0)
             if wanted.workdir:
                 await sandbox.files.mkdir(wanted.workdir, user=wanted.user)
             environment = cls(sandbox, wanted, scope.pop_all())
