@@ -34,12 +34,8 @@ def test_a_method_fails_clearly_and_is_not_retried(counted, name):
     required = [kinds[p.name] for p in inspect.signature(method).parameters.values() if p.default is p.empty]
     arguments = [ARGUMENTS.get(kind) or kind() for kind in required]
     counted.sent.clear()
-    if name == "sandbox.with_access_token":  # it makes no request itself
-        with refused(401, "invalid api key"):
-            method(*arguments).refresh()
-    else:
-        with refused(501, "Mayfly does not support (disks|access-token|computer)"):
-            method(*arguments)
+    with refused(501, "Mayfly does not support (disks|computer)"):
+        method(*arguments)
     assert len(counted.sent) == 1
 
 
