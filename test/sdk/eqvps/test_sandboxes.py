@@ -39,7 +39,13 @@ def test_usage(sb):
     usage = sb.usage()
     assert until(lambda: sb.usage()["running_seconds"] > usage["running_seconds"] >= 0)
     assert (usage["price_usd_per_hour"], usage["billed_usd"], usage["estimated_total_usd"]) == (0, 0, 0)
-    assert usage["cpu_seconds"] is None
+    assert (type(usage["running_seconds"]), usage["cpu_seconds"]) == (int, None)
+
+
+def test_a_quota():
+    key = mayfly("POST", "/v1/admin/accounts", {"id": "limited", "quotas": {"sandboxes": 0}})["key"]["secret"]
+    error = refused(eqvps.RateLimitError, "quota of sandboxes is 0", Sandbox.create, api_key=key, max_retries=0)
+    assert (error.code, error.retry_after) == ("rate_limited", 5)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +85,7 @@ def test_a_persistent_one_is_paused_and_killed():
         refused(eqvps.SandboxPausedError, "resume it", box.exec, "true")
         refused(eqvps.SandboxPausedError, "resume it", box.exec, "true", background=True)
         refused(eqvps.SandboxPausedError, "resume it", box.download, "/etc/hostname")
-        assert box.usage() == box.usage()
+        assert box.usage()["running_seconds"] == record(box)["running_seconds"] >= 1
         raise ZeroDivisionError
     assert box.state == "deleted"
     assert box.id not in [other.id for other in Sandbox.list()]
@@ -122,11 +128,11 @@ def test_one_of_mayflys_own_is_reached_but_not_listed():
         assert box.tariff == "s-1vcpu-1gb"
         assert box.id not in [other.id for other in Sandbox.list()]
         task = sh(box, "echo one; until [ -e /go ]; do sleep 0.2; done; echo two", background=True)
-        mayfly("POST", own_path(box) + "/pause")
+        ran = mayfly("POST", own_path(box) + "/pause")["running_seconds"]
         mayfly("POST", own_path(box) + "/resume")
         box.upload("/go", "")
         assert wait(task).stdout == "one\ntwo\n"
-        assert box.usage()["running_seconds"] is None
+        assert box.usage()["running_seconds"] >= ran >= 1
 
 
 @pytest.mark.full
