@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
 
@@ -31,7 +32,7 @@ func runClient(t *testing.T, s *testbed.Server, dir string, argv ...string) stri
 	if cmd.Dir = dir; !filepath.IsAbs(dir) {
 		cmd.Dir = filepath.Join("../..", dir)
 	}
-	cmd.Env = append(os.Environ(), "MAYFLY_URL="+s.URL, "MAYFLY_API_KEY="+s.Key, "MAYFLY_TEST_CA="+ca, "MAYFLY_DATA_DIR="+s.DataDir(),
+	cmd.Env = append(os.Environ(), "MAYFLY_ACCOUNT=", "MAYFLY_URL="+s.URL, "MAYFLY_API_KEY="+s.Key, "MAYFLY_TEST_CA="+ca, "MAYFLY_DATA_DIR="+s.DataDir(),
 		"CREATEOS_SANDBOX_BASE_URL="+s.URL, "CREATEOS_SANDBOX_API_KEY="+s.Key, "CREATEOS_API_KEY="+s.Key,
 		"EQVPS_API_URL="+s.URL+"/eqvps", "EQVPS_API_KEY="+s.Key)
 	out, err := cmd.CombinedOutput()
@@ -54,4 +55,22 @@ func inRepository(t *testing.T, name string) string {
 	path, err := filepath.Abs(filepath.Join("../..", name))
 	check(t, err)
 	return path
+}
+
+// Billing is a whole server's, so the clients' suites leave it to this. Each SDK spends all that its account has.
+func TestClientsRunOutOfCredit(t *testing.T) {
+	t.Parallel()
+	s := clientServer(t)
+	_, err := s.Client.EditSettings(t.Context(), api.SettingsEdit{Billing: new(true), StartingCredits: new(api.Credits(1))})
+	check(t, err)
+	keyOf := func(id string) string {
+		account, err := s.Client.CreateAccount(t.Context(), api.AccountRequest{ID: id})
+		check(t, err)
+		return account.Key.Secret
+	}
+	spent, python := keyOf("python"), tool("python/bin/python")
+	runClient(t, s, "sdk/python", "env", "MAYFLY_API_KEY="+spent, python, "-B", "tests/billed.py")
+	runClient(t, s, "sdk/typescript", "env", "MAYFLY_API_KEY="+keyOf("typescript"), "node", "test/billed.js")
+	runClient(t, s, "test/sdk/eqvps", "env", "EQVPS_API_KEY="+spent, python, "-B", "no_credit.py")
+	runSDK(t, s, "createos-ts/no-credit.mjs", "CREATEOS_SANDBOX_API_KEY="+spent)
 }
