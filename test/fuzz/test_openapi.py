@@ -1,6 +1,7 @@
 """Schemathesis sends every route what its description allows, and what it does not.
 
 Random ids would only ever get a 404, so most requests are pointed at things that exist.
+The key is admin.key, which no request can revoke, suspend or slow. Whatever else could bar it is undone at once.
 """
 
 import json
@@ -18,6 +19,10 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 URL, KEY = os.environ["MAYFLY_URL"], {"X-Api-Key": os.environ["MAYFLY_API_KEY"]}
 FULL = bool(os.environ.get("MAYFLY_TEST_FULL"))
 SHAPE = "s-1vcpu-1gb"
+NAMED = {"id", "process_id", "snapshot", "network", "template", "account", "key"}
+QUOTAS = ["sandboxes", "commands", "vcpus", "memory_mib", "storage_mib", "requests_per_minute"]
+# These would mean that requests no longer get as far as their routes.
+BARRED = {"unauthorized", "no_credit", "over_quota", "rate_limited"}
 
 schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
 config = schemathesis.Config.from_dict({"phases": {"coverage": {"enabled": FULL}, "examples": {"enabled": False}}})
@@ -31,6 +36,7 @@ class World:
         self.http = httpx.Client(base_url=URL, headers=KEY, timeout=180)
         self.ids = {}
         self.statuses = {}
+        self.settings = self.call("GET", "/v1/admin/settings")
 
     def call(self, method, path, body=None):
         answer = self.http.request(method, path, json=body)
@@ -52,6 +58,10 @@ class World:
                 return self.call("POST", f"/v1/sandboxes/{self.id_of('id')}/processes", {"cmd": "true"})["process_id"]
             case "snapshot":
                 return self.call("POST", f"/v1/sandboxes/{self.id_of('id')}/snapshots")["id"]
+            case "account":
+                return self.call("POST", "/v1/admin/accounts", {"id": unused})["id"]
+            case "key":
+                return self.call("POST", "/v1/keys", {"name": unused})["id"]
             case "network":
                 return self.call("POST", "/v1/networks", {"name": unused})["id"]
             case "template":  # its build fails at once
@@ -73,8 +83,17 @@ class World:
                 self.call("PATCH", sandbox, {"destroy_after_idle_seconds": 0, "disable_auto_pause": True})
             case "rollback-sandbox":
                 self.ids.pop("process_id", None)
-            case "delete-snapshot" | "delete-network" | "delete-template":
-                self.ids.pop(operation.removeprefix("delete-"), None)
+            case "delete-snapshot" | "delete-network" | "delete-template" | "revoke-key":
+                self.ids.pop(operation.partition("-")[2], None)
+            case "create-key":
+                self.call("DELETE", f"/v1/keys/{data['id']}")
+            case "create-token" | "rotate-token":
+                self.call("DELETE", f"{sandbox}/access-token")
+            case "edit-account" if data["id"] == "admin":
+                self.call("PATCH", "/v1/admin/accounts/admin", {"reset_quotas": QUOTAS})
+            case "edit-settings":
+                added = {name: dict.fromkeys(data[name], -1) for name in ("default_quotas", "shape_hour_microcredits")}
+                assert self.call("PATCH", "/v1/admin/settings", self.settings | added) == self.settings
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +104,10 @@ def world():
         made.call("DELETE", f"/v1/sandboxes/{made.ids['id']}")
     reached = sum(any(status < 300 for status in seen) for seen in made.statuses.values())
     print(f"\n{sum(map(len, made.statuses.values()))} requests; {reached} of {len(made.statuses)} routes gave a 2xx")
+    print("and these none:", *(name for name, seen in made.statuses.items() if min(seen) >= 300))
     assert reached > len(made.statuses) / 2
+    admin = made.call("GET", "/v1/account")
+    assert (admin["role"], admin["quotas"], made.call("GET", "/v1/admin/settings")) == ("operator", {}, made.settings)
 
 
 def aim(case, operation, world):
@@ -99,13 +121,24 @@ def aim(case, operation, world):
             body.pop(boots_a_vm, None)
     if dice % 8 == 0:
         return
-    for name in {"id", "process_id", "snapshot", "network", "template"} & set(case.path_parameters or ()):
+    for name in NAMED & set(case.path_parameters or ()):
         case.path_parameters[name] = world.id_of(name)
     if dice % 2 == 0:
         return
     if isinstance((case.query or {}).get("path"), str):
         case.query["path"] = "/tmp/fuzzed/" + case.query["path"]
+    if {"from", "to"} & set(case.query or ()):
+        case.query.update({"from": f"{1970 + dice % 230}-01-01", "to": f"{1970 + dice % 230}-02-01T00:00:01Z"})
+    if "cursor" in (case.query or ()):
+        case.query["cursor"] = f"{dice:x}-{dice:x}"
+    for name, keys in {"quotas": QUOTAS, "default_quotas": QUOTAS, "shape_hour_microcredits": [SHAPE]}.items():
+        if isinstance(body.get(name), dict):
+            body[name] = dict(zip(keys, body[name].values(), strict=False))
     match operation:
+        case "create-account":
+            body["id"] = f"fuzzed-{dice}"
+        case "rotate-token":
+            world.http.post(f"/v1/sandboxes/{world.id_of('id')}/access-token")  # unless it has one
         case "create-sandbox":
             body["shape"] = SHAPE
         case "exec" | "start-process":
@@ -128,6 +161,8 @@ def test_no_request_is_the_servers_fault(case, world):
     world.statuses.setdefault(operation, []).append(answer.status_code)
     if answer.status_code < 300 and answer.headers["content-type"] == ["application/json"] and answer.content:
         world.recover(operation, json.loads(answer.content)["data"])
+    if answer.status_code >= 400:
+        assert answer.json()["reason"] not in BARRED, answer.text
     # A registry that cannot be reached is a 502, and an image that is being built a 503.
     assert answer.status_code < 500 or answer.json()["reason"] in ("registry", "preparing"), answer.text
     case.validate_response(answer, checks=[content_type_conformance, response_schema_conformance])
