@@ -57,11 +57,12 @@ func inRepository(t *testing.T, name string) string {
 	return path
 }
 
-// Billing is a whole server's, so the clients' suites leave it to this. Each SDK spends all that its account has.
+// Billing is a whole server's, so the clients' suites leave it to this. In the full suite, accounts
+// begin with a microcredit, which each SDK spends on a batch.
 func TestClientsRunOutOfCredit(t *testing.T) {
 	t.Parallel()
 	s := clientServer(t)
-	_, err := s.Client.EditSettings(t.Context(), api.SettingsEdit{Billing: new(true), StartingCredits: new(api.Credits(1))})
+	_, err := s.Client.EditSettings(t.Context(), api.SettingsEdit{Billing: new(true), StartingCredits: new(api.Credits(times(0, 1)))})
 	check(t, err)
 	keyOf := func(id string) string {
 		account, err := s.Client.CreateAccount(t.Context(), api.AccountRequest{ID: id})

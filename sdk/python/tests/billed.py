@@ -1,17 +1,22 @@
-"""TestClientsRunOutOfCredit runs this on a server with billing on, as an account that has one microcredit."""
+"""TestClientsRunOutOfCredit runs this on a server with billing on, as an account that has a microcredit or none."""
+
+import os
 
 import pytest
 from mayfly_sandbox import Mayfly, NoCreditError
 
+PROGRAMS = [{"code": "", "tests": "pass"}] * 3
+
 with Mayfly() as client:
-    assert client.account().balance_microcredits == 1
-    costs = []
-    programs = [{"code": "", "tests": "pass"}] * 3
-    verdicts = client.score_stream(programs, isolation="process", jobs=1, on_cost=costs.append)
-    assert next(verdicts).outcome == "passed"
-    with pytest.raises(NoCreditError, match="top-up"):
-        next(verdicts)
-    assert costs == [1 - client.account().balance_microcredits], (costs, client.account())
-    with pytest.raises(NoCreditError) as raised:
-        client.create()
-    assert raised.value.status == 402
+    if os.environ.get("MAYFLY_TEST_FULL"):
+        costs = []
+        verdicts = client.score_stream(PROGRAMS, isolation="process", jobs=1, on_cost=costs.append)
+        assert next(verdicts).outcome == "passed"
+        with pytest.raises(NoCreditError, match="top-up"):
+            next(verdicts)
+        assert costs == [1 - client.account().balance_microcredits], (costs, client.account())
+    assert client.account().balance_microcredits <= 0
+    for call in (client.create, lambda: client.score(PROGRAMS)):
+        with pytest.raises(NoCreditError, match="top-up") as raised:
+            call()
+        assert raised.value.status == 402

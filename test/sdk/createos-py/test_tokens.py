@@ -31,7 +31,7 @@ def test_what_a_token_covers(sandbox, request):
     held = sandbox.with_access_token(sandbox.create_access_token().token)
     held.files.upload("/tmp/held", io.BytesIO(b"held"))
     assert output(held, "cat /tmp/held") == "held"
-    assert held.bandwidth().quota_bytes == 50 << 30
+    assert held.bandwidth().quota_bytes == sandbox.bandwidth().quota_bytes
     for forbidden in (held.fork, held.egress, held.rotate_access_token):
         with refused(403, "token does not cover"):
             forbidden()

@@ -16,18 +16,19 @@ test("health, catalogs and the caller", async () => {
   assert.equal((await client.whoami()).stats.running, 1);
 
   const hosts = await client.listHosts();
-  assert.deepEqual(hosts, [{ id: "local", status: "active", free_mib: hosts[0].free_mib, vm_count: 1, rootfses: catalog.rootfs }]);
+  const { free_mib, mem_mib, cpus } = hosts[0];
+  assert.deepEqual(hosts, [{ id: "local", status: "active", free_mib, mem_mib, cpus, vm_count: 1, rootfses: catalog.rootfs }]);
   assert.deepEqual(await collect(client.iterateHosts()), hosts);
 });
 
 test("finding a sandbox", async () => {
   const { data } = await sandbox.refresh();
   assert.deepEqual([sandbox.name, data.rootfs, data.region, data.envs], ["from-node", "base", "anywhere", ["GREETING"]]);
-  assert.deepEqual((await client.getSandbox(sandbox.id)).toJSON(), data);
-  assert.deepEqual((await client.getSandboxByIP(sandbox.ip)).data, data);
-  assert.deepEqual((await sdk.Sandbox.connect(sandbox.id)).data, data);
-  assert.deepEqual((await client.listSandboxes({ status: "running" })).map((found) => found.data), [data]);
-  assert.deepEqual((await collect(client.iterateSandboxes({ limit: 1 }))).map((found) => found.data), [data]);
+  const running = await client.listSandboxes({ status: "running" });
+  const newest = await collect(client.iterateSandboxes({ limit: 1 }));
+  const found = [await client.getSandbox(sandbox.id), await client.getSandboxByIP(sandbox.ip), await sdk.Sandbox.connect(sandbox.id), ...running, ...newest];
+  // Its meter runs meanwhile.
+  assert.deepEqual(found.map((one) => ({ ...one.toJSON(), running_seconds: data.running_seconds })), Array(5).fill(data));
 });
 
 test("errors have the client's types", async () => {
