@@ -78,6 +78,7 @@ type results struct {
 	reflink                                    reflinkResult
 	network                                    networkResult
 	sync                                       syncResult
+	history                                    []reading
 }
 
 func run(ctx context.Context) (err error) {
@@ -107,6 +108,7 @@ func run(ctx context.Context) (err error) {
 		{"fork on reflinks", r.measureReflinks},
 		{"network", r.measureNetwork},
 		{"sync, and tar through exec", r.measureSync},
+		{"lists and the console, on a long history", r.measureHistory},
 	} {
 		if !strings.Contains(step.name, *only) {
 			continue

@@ -133,6 +133,13 @@ func (r *results) print() error {
 	atMost("first sync / tar through exec", r.sync.first.over(r.sync.tar), 2)
 	atLeast("first sync / sync of one file", r.sync.first.over(r.sync.oneFile), 20)
 	atLeast("tar through exec / sync of one file", r.sync.tar.over(r.sync.oneFile), 20)
+	if r.history != nil {
+		fmt.Fprintf(out, "\nGET, medians of %d\t%d ended\t%d ended\tratio\ttarget\t\n", readRounds, fewEnded, manyEnded)
+	}
+	for _, g := range r.history {
+		ms := func(s series) float64 { return s.quantile(0.5).Seconds() * 1000 }
+		atMost(fmt.Sprintf("%s\t%.2f ms\t%.2f ms", g.path, ms(g.few), ms(g.many)), g.many.over(g.few), 2)
+	}
 	err := out.Flush()
 	if r.evalSkipped != nil {
 		fmt.Println("SKIPPED eval:", r.evalSkipped)
