@@ -41,12 +41,16 @@ func (s *Store) Prune(ctx context.Context) (more bool, err error) {
 			}
 		}
 		for _, one := range []stmt{
-			statement(`DELETE FROM sandbox_events WHERE id IN (SELECT id FROM sandbox_events WHERE kind <> '`+string(api.EventStatus)+`' AND at < $1 LIMIT $2) RETURNING id`,
+			statement(`DELETE FROM sandbox_events WHERE id IN (SELECT id FROM sandbox_events WHERE kind <> '`+string(api.EventStatus)+`' AND at < $1 LIMIT $2)`,
 				cutoff(settings.KeepTimelineDays), rowsAtOnce),
-			statement(`DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE at < $1 LIMIT $2) RETURNING id`, cutoff(settings.KeepAuditDays), rowsAtOnce),
+			statement(`DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE at < $1 LIMIT $2)`, cutoff(settings.KeepAuditDays), rowsAtOnce),
 		} {
-			deleted, err := queryTexts(ctx, tx, one.query, one.args...)
-			if more = more || len(deleted) > 0; err != nil {
+			result, err := tx.ExecContext(ctx, one.query, one.args...)
+			if err != nil {
+				return err
+			}
+			deleted, err := result.RowsAffected()
+			if more = more || deleted > 0; err != nil {
 				return err
 			}
 		}
