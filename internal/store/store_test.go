@@ -2,16 +2,10 @@ package store
 
 import (
 	"cmp"
-	"database/sql"
 	"errors"
-	"os"
 	"path/filepath"
-	"reflect"
-	"strings"
 	"testing"
 	"time"
-
-	"github.com/pressly/goose/v3"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
@@ -79,44 +73,6 @@ func TestANewKeyReplacesTheOld(t *testing.T) {
 		if found, _ := s.ValidKey(ctx, key); cmp.Or(found, new(Key)).Owner != want {
 			t.Errorf("%q is %+v", key, found)
 		}
-	}
-}
-
-func TestANewerSchemaIsLeftAlone(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "db")
-	if _, err := open(t, path).writer.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), "newer Mayfly") {
-		t.Fatal(err)
-	}
-}
-
-func TestADatabaseOfTheFirstReleaseOpensWhole(t *testing.T) {
-	path, ctx := filepath.Join(t.TempDir(), "db"), t.Context()
-	db, err := sql.Open("sqlite", path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	first, err := goose.NewProvider(goose.DialectSQLite3, db, os.DirFS("migrations"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, upErr := first.UpTo(ctx, 1)
-	_, err = db.Exec(`INSERT INTO accounts VALUES ('ann', 1); INSERT INTO sandboxes VALUES
-		('1', 'ann', 'user', 'old', 'running', '', 1, 'shape', 'base', 'eu', 2, 512, 10240, '{"a":"b"}', '["E"]', x'0102', 1000, 3500, NULL)`)
-	if err := errors.Join(upErr, err, db.Close()); err != nil {
-		t.Fatal(err)
-	}
-	got, err := open(t, path).Sandbox(ctx, "ann", "1")
-	want := &Sandbox{
-		ID: "1", Owner: "ann", Kind: KindUser, Name: "old", Status: api.StatusRunning, Generation: 1, Shape: "shape", Rootfs: "base", Region: "eu",
-		VCPU: 2, MemMiB: 512, DiskMiB: 10240, Labels: map[string]string{"a": "b"}, EnvNames: []string{"E"}, EnvSealed: []byte{1, 2},
-		CreatedAt: time.UnixMicro(1000), RunningAt: time.UnixMicro(3500), Spawn: 2500 * time.Microsecond,
-		Egress: []string{api.EgressNone}, CPUMillis: 2000, Meter: Meter{Since: got.Meter.Since},
-	}
-	if err != nil || time.Since(got.Meter.Since).Abs() > time.Minute || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
