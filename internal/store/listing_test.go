@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -62,10 +63,20 @@ func (f Filter) selects(sb *Sandbox) bool {
 func TestAListIsWhatASearchOfEveryRecordFinds(t *testing.T) {
 	s := open(t, filepath.Join(t.TempDir(), "db"))
 	statuses := []api.Status{api.StatusDestroyed, api.StatusFailed, api.StatusRunning, api.StatusPaused}
-	labels := rapid.MapOf(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.SampledFrom([]string{"x", "x", ""}))
-	var listed []*Sandbox // ann's, newest first
+	labels := rapid.MapOf(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.SampledFrom([]string{"x", "x", "x", ""}))
+	var listed []*Sandbox // ann's
+	now := time.Now()
 	for i := range 60 {
-		sb, status := &Sandbox{ID: fmt.Sprintf("%02d", i), Name: fmt.Sprint("name", i%2), Owner: "ann", Labels: labels.Example(i)}, statuses[i%7%4]
+		// They end in another order than that of their ids, and with gaps that spread their serials over some blocks.
+		sb := &Sandbox{ID: fmt.Sprintf("%02d", i*7%60), Name: fmt.Sprint("name", i%2), Owner: "ann", Labels: map[string]string{"a": "x", "b": "x"}}
+		maps.Copy(sb.Labels, labels.Example(i))
+		if err := s.exec(t.Context(), statement(`UPDATE accounts SET ended = ended + $1`, i%3*blockSerials/16)); err != nil {
+			t.Fatal(err)
+		}
+		status, pruned := statuses[i%9%4], i%5 == 0
+		if s.Clock = time.Now; pruned {
+			s.Clock = func() time.Time { return now.Add(-2 * day) }
+		}
 		if !status.Ended() {
 			sb.Name += sb.ID
 		}
@@ -74,14 +85,16 @@ func TestAListIsWhatASearchOfEveryRecordFinds(t *testing.T) {
 		} else if i%13 == 0 {
 			sb.Kind = KindJudge
 		}
-		if addSandbox(t, s, sb, status); sb.Owner == "ann" && (sb.Kind == KindUser || !status.Ended()) {
-			listed = slices.Insert(listed, 0, sb)
+		if addSandbox(t, s, sb, status); sb.Owner == "ann" && (sb.Kind == KindUser && !pruned || !status.Ended()) {
+			listed = append(listed, sb)
 		}
 	}
+	pruneAll(t, s, 1, 0, 0)
+	slices.SortFunc(listed, func(a, b *Sandbox) int { return cmp.Compare(b.ID, a.ID) })
 	rapid.Check(t, func(r *rapid.T) {
 		filter := Filter{
 			Statuses: rapid.SliceOfN(rapid.SampledFrom(statuses), 0, 3).Draw(r, "statuses"), Labels: labels.Draw(r, "labels"),
-			Name: rapid.SampledFrom([]string{"", "", "", "name0", "name002"}).Draw(r, "name"), Before: rapid.SampledFrom([]string{"", "45", "20"}).Draw(r, "before"),
+			Name: rapid.SampledFrom([]string{"", "", "", "name0", "name014"}).Draw(r, "name"), Before: rapid.SampledFrom([]string{"", "45", "20"}).Draw(r, "before"),
 			Limit: rapid.IntRange(1, 20).Draw(r, "limit"), Offset: rapid.IntRange(0, 9).Draw(r, "offset"),
 		}
 		all := sandboxIDs(slices.DeleteFunc(slices.Clone(listed), func(sb *Sandbox) bool { return !filter.selects(sb) }))

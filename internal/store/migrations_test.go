@@ -96,8 +96,13 @@ func TestAnUpgradeKeepsTheHistory(t *testing.T) {
 		t.Errorf("usage: %v, %v", sums, err)
 	}
 
+	if _, err := s.Update(ctx, to(api.StatusDestroyed), "5"); err != nil {
+		t.Fatal(err)
+	}
+	both := Filter{Name: "same", Labels: map[string]string{"team": "a"}}
+	expectListed(t, s, both, "5", "2", "1")
 	pruneAll(t, s, 1, 0, 0)
-	expectListed(t, s, Filter{Labels: map[string]string{"team": "a"}}, "5")
+	expectListed(t, s, both, "5")
 	expectListed(t, s, Filter{}, "6", "5")
 }
 

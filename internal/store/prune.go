@@ -33,7 +33,7 @@ func (s *Store) Prune(ctx context.Context) (more bool, err error) {
 			return err
 		}
 		for _, sb := range old {
-			if err := indexEnded(ctx, tx, sb, true); err != nil {
+			if err := unindexEnded(ctx, tx, sb); err != nil {
 				return err
 			}
 			if err := execAll(ctx, tx, deleteToken(sb.ID), statement(`DELETE FROM sandboxes WHERE id = $1`, sb.ID)); err != nil {

@@ -95,7 +95,7 @@ func TestAPrunedSandboxIsNeitherListedNorCounted(t *testing.T) {
 	expectListed(t, s, Filter{Labels: map[string]string{"own": "old"}})
 	expectListed(t, s, Filter{Name: "old"})
 	pruneAll(t, s, 1, 0, 0)
-	if left, err := queryTexts(t.Context(), s.readers, `SELECT value FROM ended_tags UNION ALL SELECT value FROM ended_counts`); err != nil || len(left) > 0 {
+	if left, err := queryTexts(t.Context(), s.readers, `SELECT value FROM ended_tags UNION ALL SELECT value FROM ended_sets`); err != nil || len(left) > 0 {
 		t.Errorf("the index of ended sandboxes still has %q: %v", left, err)
 	}
 }

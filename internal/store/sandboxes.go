@@ -61,6 +61,8 @@ type Sandbox struct {
 	// CPUMillis is its shape's share of the host, in thousandths of a core.
 	CPUMillis int
 	Meter     Meter
+	// serial numbers the ended sandboxes that its owner can list, from 1.
+	serial int64
 
 	// These are not stored. StartsPaused is for AddSandboxes. StoppedAt is for a Change that
 	// ends the running, if that is known to have ended before now.
@@ -82,7 +84,7 @@ const (
 		timeout_minutes, sigterm_before_expiry, auto_pause_seconds, destroy_idle_seconds, sigterm_sent, spawn_nanos,
 		running_at, ended_at, expires_at, paused_at, resumed_at,
 		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch, ssh_keys,
-		metered_at, ran_micros, hourly, cost`
+		metered_at, ran_micros, hourly, cost, serial`
 	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at, request_key, request_digest, cpu_millis`
 	selectSandboxes = `SELECT ` + columns + ` FROM sandboxes WHERE `
 )
@@ -93,7 +95,7 @@ func (sb *Sandbox) changingFields() []any {
 		&sb.TimeoutMinutes, &sb.SigtermBeforeExpiry, &sb.AutoPauseAfterSeconds, &sb.DestroyAfterIdleSeconds, &sb.SigtermSent, &sb.Spawn,
 		asMicros{&sb.RunningAt}, asMicros{&sb.EndedAt}, asMicros{&sb.ExpiresAt}, asMicros{&sb.PausedAt}, asMicros{&sb.ResumedAt},
 		asJSON{&sb.Egress}, asJSON{&sb.Networks}, &sb.IP, &sb.BandwidthQuota, &sb.Ingress, &sb.IngressTokenRequired, &sb.IngressEpoch, asJSON{&sb.SSHKeys},
-		asMicros{&sb.Meter.Since}, &sb.Meter.RanMicros, &sb.Meter.Hourly, &sb.Meter.Cost,
+		asMicros{&sb.Meter.Since}, &sb.Meter.RanMicros, &sb.Meter.Hourly, &sb.Meter.Cost, &sb.serial,
 	}
 }
 
@@ -199,7 +201,7 @@ func (s *Store) followStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, wasBo
 		err = s.admit(ctx, tx, sb.Owner, sb.Running(), true)
 	} else if sb.Status.Ended() {
 		sb.EndedAt, sb.EnvSealed, sb.Saved = now, nil, ""
-		err = indexEnded(ctx, tx, sb, false)
+		err = indexEnded(ctx, tx, sb)
 	}
 	if err == nil {
 		err = moveMeter(ctx, tx, sb, at)

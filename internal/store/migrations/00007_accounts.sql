@@ -118,20 +118,33 @@ CREATE TABLE ended_tags (
     sandbox_id TEXT NOT NULL,
     PRIMARY KEY (owner, key, value, status, sandbox_id)
 ) WITHOUT ROWID;
-CREATE TABLE ended_counts (
-    owner  TEXT NOT NULL,
-    key    TEXT NOT NULL,
-    value  TEXT NOT NULL,
-    status TEXT NOT NULL,
-    count  BIGINT NOT NULL,
-    PRIMARY KEY (owner, key, value, status)
+-- The same as sets, which are quick to count and to intersect. An account's ended sandboxes have
+-- serials from 1, and a row has a bit for each of a block of 2,048. The functions bit and flip are in ended.go.
+CREATE TABLE ended_sets (
+    owner   TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    value   TEXT NOT NULL,
+    status  TEXT NOT NULL,
+    block   BIGINT NOT NULL,
+    count   BIGINT NOT NULL,
+    members BLOB NOT NULL,
+    PRIMARY KEY (owner, key, value, status, block)
 ) WITHOUT ROWID;
+ALTER TABLE accounts ADD COLUMN ended BIGINT NOT NULL DEFAULT 0; -- the last serial
+ALTER TABLE sandboxes ADD COLUMN serial BIGINT NOT NULL DEFAULT 0;
+UPDATE sandboxes SET serial = place FROM (
+    SELECT id, row_number() OVER (PARTITION BY owner ORDER BY ended_at) AS place FROM sandboxes WHERE kind = 'user' AND ended_at IS NOT NULL
+) AS ended WHERE sandboxes.id = ended.id;
+CREATE UNIQUE INDEX sandboxes_serial ON sandboxes (owner, serial) WHERE serial > 0;
+UPDATE accounts SET ended = (SELECT count(*) FROM sandboxes WHERE owner = accounts.id AND serial > 0);
 INSERT INTO ended_tags
     WITH ended AS (SELECT * FROM sandboxes WHERE kind = 'user' AND ended_at IS NOT NULL)
     SELECT owner, '', '', status, id FROM ended
     UNION ALL SELECT owner, '', name, status, id FROM ended
     UNION ALL SELECT owner, label.key, label.value, status, ended.id FROM ended, json_each(labels) AS label WHERE label.key IS NOT NULL;
-INSERT INTO ended_counts SELECT owner, key, value, status, count(*) FROM ended_tags GROUP BY 1, 2, 3, 4;
+INSERT INTO ended_sets
+    SELECT tags.owner, key, value, tags.status, serial / 2048, 1, bit(serial % 2048) FROM ended_tags AS tags JOIN sandboxes ON id = sandbox_id WHERE TRUE
+    ON CONFLICT (owner, key, value, status, block) DO UPDATE SET count = count + 1, members = flip(members, excluded.members);
 DROP INDEX sandboxes_listed;
 CREATE INDEX sandboxes_ended ON sandboxes (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX sandboxes_forks ON sandboxes (forked_from, id) WHERE forked_from <> '';
