@@ -51,7 +51,8 @@ func readings() []reading {
 		{path: list + `?labels={"env":"prod"}`, rows: page},
 		{path: list + `?labels={"job":"$job"}`, rows: jobSandboxes},
 		{path: list + `?labels={"env":"prod","job":"$job"}`, rows: jobSandboxes - 2},
-		{path: list + `?labels={"env":"prod","team":"search"}&limit=25`, rows: 25},
+		{path: list + `?labels={"env":"prod","team":"agents"}&limit=25`, rows: 25},
+		{path: list + `?labels={"env":"test","team":"agents"}`}, // both are common, and none has both
 		{path: list + "/$leader/timeline", rows: page},
 		{path: list + "/$leader/forks", rows: 1 + jobForks},
 		{path: "/v1/whoami"},

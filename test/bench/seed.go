@@ -119,7 +119,7 @@ func (s *seeder) describe(label string, i int) *store.Sandbox {
 	s.now = s.now.Add(time.Millisecond)
 	shape, _ := control.FindShape([]string{"s-1vcpu-1gb", "s-1vcpu-2gb", "s-2vcpu-4gb", "s-4vcpu-8gb"}[i%4]) // all exist
 	labels := map[string]string{"env": "prod", "team": []string{"search", "agents"}[i%2], "job": label}
-	if i == 2 || i == 3 {
+	if i == 2 || i == 4 {
 		labels["env"] = "test"
 	}
 	return &store.Sandbox{
