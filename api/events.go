@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -56,13 +57,15 @@ func (e EventEnd) Took() string {
 	return max(took.Round(time.Millisecond), time.Millisecond).String()
 }
 
+var denials = map[string]string{DeniedByRules: "no rule allows it", DeniedAsLocal: "not a public address", DeniedByQuota: "bandwidth used up"}
+
 // Result words how it went, with size wording a number of bytes.
 func (e Event) Result(size func(int64) string) string {
 	switch {
 	case e.Kind == EventDenied && e.Attempts > 1:
-		return fmt.Sprintf("%s, %d times", e.Reason, e.Attempts)
+		return fmt.Sprintf("%s, %d times", cmp.Or(denials[e.Reason], e.Reason), e.Attempts)
 	case e.Kind == EventDenied:
-		return e.Reason
+		return cmp.Or(denials[e.Reason], e.Reason)
 	case e.TimedOut:
 		return "timed out"
 	case e.OOMKilled:

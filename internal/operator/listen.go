@@ -93,8 +93,10 @@ func (l *listeners) serve(ctx context.Context, handler, urls, metrics http.Handl
 			BaseContext: func(net.Listener) context.Context { return requests },
 		}
 	}
+	onlyMetrics := http.NewServeMux()
+	onlyMetrics.Handle("GET /metrics", metrics)
 	// Strangers' failed handshakes are not for the log.
-	s, visited, scraped := newServer(handler, slog.LevelWarn), newServer(urls, slog.LevelDebug), newServer(metrics, slog.LevelDebug)
+	s, visited, scraped := newServer(handler, slog.LevelWarn), newServer(urls, slog.LevelDebug), newServer(onlyMetrics, slog.LevelDebug)
 	visited.MaxHeaderBytes = maxVisitorHeaderBytes
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		if _, local := conn.(*net.UnixConn); local {

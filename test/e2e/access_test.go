@@ -74,10 +74,12 @@ func (r route) ask(t *testing.T, key string, names *strings.Replacer, headers ..
 		headers = append(headers, "Authorization", "Bearer "+key)
 	} else if r.id == "shell-ws" {
 		headers = append(headers, "Connection", "Upgrade", "Upgrade", "websocket", "Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "AAAAAAAAAAAAAAAAAAAAAA==")
+	} else if r.id == "shell" || r.id == "ssh" || r.id == "tunnel" {
+		headers = append(headers, "Connection", "Upgrade", "Upgrade", "tcp-tunnel")
 	}
 	query := ""
 	if strings.Contains(r.path, "/files") || r.id == "sync" {
-		query = "?path=/root/kept&tree=a"
+		query = "?path=/root/kept&tree=0123456789abcdef"
 	}
 	return send(t, srv, r.method, names.Replace(r.path)+query, names.Replace(validBodies[r.id]), headers...)
 }
@@ -266,10 +268,11 @@ func TestEveryRouteKeepsAccountsApart(t *testing.T) {
 		session := signIn(t, dan)
 		for _, pattern := range console.Routes() {
 			method, path, _ := strings.Cut(anns.Replace(pattern), " ")
-			for _, cookie := range []string{"", "mfs_wrong", ann.token} {
+			for _, cookie := range []string{"", "mfs_wrong"} {
 				got := browse(t, srv, cookie, method, path, "")
 				contains(t, pattern, fmt.Sprint(got.status, " ", got.header.Get("Location")), "303 /console/sign-in")
 			}
+			equal(t, pattern+" with a sandbox's token", browse(t, srv, ann.token, method, path, "").status, http.StatusForbidden)
 			if method == "GET" && !strings.Contains(pattern, "/{") && path != "audit" {
 				ann.hides(t, pattern, browse(t, srv, session+"; mayfly_view="+ann.account, method, path, ""))
 			} else if got := browse(t, srv, session, method, path, "account="+ann.account); method == "GET" && path != "audit" {

@@ -49,7 +49,7 @@ command sleep 99 timed out
 command no-such ENOENT
 upload /root/a 5 B
 download /root/a 5 B
-process bash -c 'exit 4' exit 4
+process sh -c 'exit 4' exit 4
 command bash -c ': </dev/tcp/203.0.113.10/5432' exit 1
 denied 203.0.113.10:5432 (tcp) no rule allows it
 pausing
