@@ -100,7 +100,7 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modu
 	$(TOOLS)/python/bin/mypy --strict --cache-dir $(TOOLS)/mypy internal/*/*.py internal/*/*/*.py examples/try/durations.py
 	cd test/sdk && node_modules/.bin/eslint .
 	$(TS_SDK)/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --lib es2022,dom,dom.iterable --moduleDetection force internal/console/static/*.js
-	test/sdk/node_modules/.bin/eslint -c test/sdk/eslint.config.js --rule 'no-undef: off' internal/console/static
+	test/sdk/node_modules/.bin/eslint -c test/sdk/eslint.config.mjs --rule 'no-undef: off' internal/console/static
 
 bench: setup $(TOOLS)/reference.tar
 	scripts/install-packages runc=runc

@@ -35,7 +35,7 @@ type Event struct {
 
 // EventEnd says how something went. It is empty while that goes on.
 type EventEnd struct {
-	DurationMS *float64 `json:"duration_ms,omitempty" doc:"Absent until it has ended"`
+	DurationMS *float64 `json:"duration_ms,omitempty" doc:"Absent until it has ended. For paused, how long the guest ran on before it stood still"`
 	ExitCode   *int     `json:"exit_code,omitempty"`
 	Signal     string   `json:"signal,omitempty"`
 	TimedOut   bool     `json:"timed_out,omitempty"`

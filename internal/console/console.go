@@ -221,7 +221,7 @@ func (v *visit) redirect(to string) error {
 // next is the page of the console that a form asks to go on to.
 func (v *visit) next() string {
 	to, err := url.Parse(v.r.FormValue("next"))
-	if err != nil || !strings.HasPrefix(path.Clean(to.Path)+"/", Path) {
+	if err != nil || to.Host != "" || !strings.HasPrefix(to.Path, Path) || !strings.HasPrefix(path.Clean(to.Path)+"/", Path) {
 		return Path
 	}
 	return (&url.URL{Path: to.Path, RawQuery: to.RawQuery}).String()

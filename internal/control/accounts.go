@@ -115,6 +115,9 @@ func (c *Control) EditAccount(ctx context.Context, id string, edit api.AccountEd
 		return api.Account{}, noAccount(id, err)
 	}
 	defer c.evict()
+	if edit.Suspended != nil && *edit.Suspended {
+		c.failBuilds(id, store.ErrSuspended(id))
+	}
 	return c.Account(ctx, id)
 }
 

@@ -29,11 +29,6 @@ func (c *Control) MayRun(ctx context.Context, owner string) error {
 	return c.store.Admit(ctx, owner, store.Footprint{}, true)
 }
 
-// mayStore refuses an owner whose storage quota has no room for some more.
-func (c *Control) mayStore(ctx context.Context, owner string, mib int) error {
-	return c.store.Admit(ctx, owner, store.Footprint{StorageMiB: int64(mib)}, false)
-}
-
 // pauseBarred begins to pause the running sandboxes of such owners.
 func (c *Control) pauseBarred(pauses chan struct{}) {
 	all, err := c.store.Barred(c.ctx)
@@ -56,16 +51,40 @@ func (c *Control) pauseBarred(pauses chan struct{}) {
 	}
 }
 
+// whyBarred returns why an owner's sandboxes may not run, if they may not.
+func (c *Control) whyBarred(owner string) (reason string, _ error) {
+	switch err := c.MayRun(c.ctx, owner); api.ReasonOf(err) {
+	case api.ReasonNoCredit:
+		return reasonNoCredit, nil
+	case api.ReasonForbidden:
+		return reasonSuspended, nil
+	default:
+		return "", err
+	}
+}
+
 // pauseIfBarred looks again, since a top-up may have come.
 func (c *Control) pauseIfBarred(sb *store.Sandbox) error {
-	switch err := c.MayRun(c.ctx, sb.Owner); api.ReasonOf(err) {
-	case api.ReasonNoCredit:
-		return c.pauseUnasked(sb, reasonNoCredit)
-	case api.ReasonForbidden:
-		return c.pauseUnasked(sb, reasonSuspended)
-	default:
+	reason, err := c.whyBarred(sb.Owner)
+	if reason == "" {
 		return err
 	}
+	return c.pauseUnasked(sb, reason)
+}
+
+// holdIfBarred keeps a sandbox from being idle while its owner cannot use it. One that is paused already then waits for a resume.
+func (c *Control) holdIfBarred(sb *store.Sandbox) (held bool, _ error) {
+	reason, err := c.whyBarred(sb.Owner)
+	if reason == "" {
+		return false, err
+	}
+	if c.activity.touch(sb.ID, 0); sb.Status == api.StatusPaused {
+		_, err = c.update(c.ctx, sb.ID, func(sb *store.Sandbox, _ time.Time) error {
+			sb.StatusReason = reason
+			return nil
+		})
+	}
+	return true, err
 }
 
 // keepBooks writes each hour's running into the ledger when it is over. Meanwhile it notes that

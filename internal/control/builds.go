@@ -26,7 +26,8 @@ type builds struct {
 }
 
 type job struct {
-	cancel context.CancelFunc
+	owner  string
+	cancel context.CancelCauseFunc
 	done   chan struct{}
 }
 
@@ -58,16 +59,38 @@ func (c *Control) enqueue(t *store.Template) {
 	c.dispatch()
 }
 
+// next takes the oldest build of the owners who have the fewest running.
+func (q *builds) next() *store.Template {
+	counts := map[string]int{}
+	for _, j := range q.running {
+		counts[j.owner]++
+	}
+	t := slices.MinFunc(q.waiting, func(a, b *store.Template) int { return counts[a.Owner] - counts[b.Owner] })
+	q.waiting = slices.DeleteFunc(q.waiting, func(other *store.Template) bool { return other == t })
+	return t
+}
+
+// failBuilds ends an owner's that are running, for a reason that their records then have.
+func (c *Control) failBuilds(owner string, why error) {
+	c.builds.mu.Lock()
+	defer c.builds.mu.Unlock()
+	for _, j := range c.builds.running {
+		if j.owner == owner {
+			j.cancel(why)
+		}
+	}
+}
+
 // dispatch starts what there is room for. The caller holds c.builds.mu.
 func (c *Control) dispatch() {
 	for q := &c.builds; q.free > 0 && len(q.waiting) > 0 && c.ctx.Err() == nil; q.free-- {
-		t := q.waiting[0]
-		ctx, cancel := context.WithCancel(c.ctx)
-		j := &job{cancel, make(chan struct{})}
-		q.waiting, q.running[t.ID] = q.waiting[1:], j
+		t := q.next()
+		ctx, cancel := context.WithCancelCause(c.ctx)
+		j := &job{t.Owner, cancel, make(chan struct{})}
+		q.running[t.ID] = j
 		c.workers.Go(func() {
 			replaced := c.attempt(ctx, t)
-			cancel()
+			cancel(nil)
 			q.mu.Lock()
 			delete(q.running, t.ID)
 			q.free++
@@ -88,7 +111,7 @@ func (c *Control) cancelBuilds(deleted []*store.Template) {
 		j := c.builds.running[t.ID]
 		c.builds.mu.Unlock()
 		if j != nil {
-			j.cancel()
+			j.cancel(nil)
 			<-j.done
 		}
 		c.dropUpload(t.Owner, t.Context)
@@ -107,9 +130,14 @@ func (c *Control) attempt(ctx context.Context, t *store.Template) (replaced []*s
 	b := &build{Control: c, t: t, log: c.openLog(t)}
 	defer b.unpin()
 	if err == nil {
+		err = c.MayRun(ctx, t.Owner)
+	}
+	if err == nil {
 		err = b.run(ctx)
 	}
-	if ctx.Err() != nil {
+	if cause := context.Cause(ctx); api.ReasonOf(cause) == api.ReasonForbidden {
+		ctx, err = c.ctx, cause
+	} else if cause != nil {
 		b.log.close()
 		return nil
 	}

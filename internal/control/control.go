@@ -34,6 +34,7 @@ type Host interface {
 	Slowdown(ctx context.Context, wait time.Duration) (float64, error)
 
 	Receive(ctx context.Context, owner string, content io.Reader) (api.Blob, error)
+	UploadedBytes(ctx context.Context, owner string) (int64, error)
 	CheckUpload(ctx context.Context, owner, id string) error
 	DropUpload(ctx context.Context, owner, id string) error
 	Image(ctx context.Context, name string, log func(string)) (host.Image, error)
@@ -42,7 +43,7 @@ type Host interface {
 	Trim(ctx context.Context, wanted host.Wanted) (deleted []string, again bool, err error)
 
 	CheckRoom(ctx context.Context, count, memMiB int) error
-	Start(ctx context.Context, ref host.Ref, spec host.Spec) (address string, err error)
+	Start(ctx context.Context, ref host.Ref, spec host.Spec) (host.Started, error)
 	Stop(ctx context.Context, ref host.Ref, fate string) (host.Logs, error)
 	Grow(ctx context.Context, ref host.Ref, mib int) error
 	Logs(ctx context.Context, ref host.Ref) (host.Logs, error)
@@ -50,7 +51,7 @@ type Host interface {
 	Sandboxes() []host.Ref
 	Deaths() <-chan host.Death
 
-	Pause(ctx context.Context, ref host.Ref) (host.Logs, error)
+	Pause(ctx context.Context, ref host.Ref) (host.Paused, error)
 	Save(ctx context.Context, ref host.Ref, name string, diskOnly bool) error
 	HasSaved(ctx context.Context, name string) (bool, error)
 	CheckSaved(ctx context.Context, name string) error

@@ -174,11 +174,14 @@ func idsOf(all []*store.Sandbox) (ids []string) {
 func (c *Control) startAll(ctx context.Context, template host.Template, env map[string]string, traffic host.Traffic, all ...*store.Sandbox) ([]*store.Sandbox, error) {
 	starts, startCtx := errgroup.WithContext(ctx)
 	starts.SetLimit(c.parallel)
-	for _, sb := range all {
+	vms := make([]func(*store.Sandbox), len(all))
+	for i, sb := range all {
 		starts.Go(func() error {
 			spec, err := c.specOf(startCtx, sb, template, env, traffic)
 			if err = cmp.Or(context.Cause(startCtx), err); err == nil {
-				sb.IP, err = c.host.Start(startCtx, refOf(sb), spec)
+				var vm host.Started
+				vm, err = c.host.Start(startCtx, refOf(sb), spec)
+				vms[i] = startedAs(vm)
 			}
 			return err
 		})
@@ -187,7 +190,7 @@ func (c *Control) startAll(ctx context.Context, template host.Template, env map[
 		return nil, err
 	}
 	ids := idsOf(all)
-	started, err := c.store.Update(ctx, moveTo(api.StatusRunning, "", func(sb *store.Sandbox) { sb.IP = all[slices.Index(ids, sb.ID)].IP }), ids...)
+	started, err := c.store.Update(ctx, moveTo(api.StatusRunning, "", func(sb *store.Sandbox) { vms[slices.Index(ids, sb.ID)](sb) }), ids...)
 	if err != nil {
 		return nil, err
 	}

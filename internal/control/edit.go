@@ -91,9 +91,11 @@ func (c *Control) Resize(ctx context.Context, owner, id string, mib int) (api.Sa
 		case mib == sb.DiskMiB:
 			return sb, nil
 		}
-		if err := c.mayStore(ctx, owner, mib-sb.DiskMiB); err != nil {
+		done, err := c.mayGrow(ctx, owner, mib-sb.DiskMiB)
+		if err != nil {
 			return nil, err
 		}
+		defer done()
 		c.activity.touch(id, 0)
 		// The record follows, so that it never promises room that is not there.
 		if err := c.host.Grow(context.WithoutCancel(ctx), refOf(sb), mib); err != nil {

@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 	"sync"
@@ -66,14 +65,6 @@ func checkAuth(all []api.RegistryAuth) error {
 
 func viewImage(image *store.Image) api.Image {
 	return api.Image{Name: image.Name, Digest: image.Digest, SizeBytes: image.SizeBytes, PulledAt: api.Time{Time: image.PulledAt}}
-}
-
-// Receive keeps an upload for a build or a load.
-func (c *Control) Receive(ctx context.Context, owner string, content io.Reader) (api.Blob, error) {
-	if err := c.mayStore(ctx, owner, 1); err != nil {
-		return api.Blob{}, err
-	}
-	return c.host.Receive(ctx, owner, content)
 }
 
 // PullImage asks a registry about an image and fetches it if it is new, or loads one from an

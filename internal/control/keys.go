@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -19,6 +20,11 @@ import (
 const AdminKeyName = "admin.key"
 
 func randomSecret(prefix string) string { return prefix + strings.ToLower(rand.Text()+rand.Text()) }
+
+var secretForm = regexp.MustCompile(`(mfs?_|` + api.TokenPrefix + `)[a-z2-7]{40,}`)
+
+// Redact hides keys, tokens and sessions, which a user may have given in place of an id.
+func Redact(text string) string { return secretForm.ReplaceAllString(text, "${1}"+maskText) }
 
 // NewSecret returns an API key.
 func NewSecret() string { return randomSecret("mf_") }
@@ -68,6 +74,8 @@ func (c *Control) Keys(ctx context.Context, owner string, limit, offset int) (pa
 func (c *Control) RevokeKey(ctx context.Context, owner, id string) (api.Key, error) {
 	key, err := c.store.Key(ctx, owner, id)
 	switch {
+	case Redact(id) != id:
+		return api.Key{}, invalid("that is a key itself, and it has not been revoked; list the keys, find it by its first and last characters, and give its id")
 	case errors.Is(err, store.ErrNotFound):
 		return api.Key{}, api.Errorf(api.ReasonNotFound, "no key has the id %.64q; list them to find it", id)
 	case err != nil:

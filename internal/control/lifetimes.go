@@ -87,7 +87,12 @@ func (c *Control) due(sb *store.Sandbox, pauses chan struct{}) func() error {
 	case expires && left <= 0:
 		return destroy(fmt.Sprintf("its timeout of %d minutes ran out", sb.TimeoutMinutes))
 	case c.activity.idleFor(sb.ID, born, sb.DestroyAfterIdleSeconds) && !heldForAccount(sb):
-		return destroy(fmt.Sprintf("it was idle for %d s", sb.DestroyAfterIdleSeconds))
+		return func() error {
+			if held, err := c.holdIfBarred(sb); held || err != nil {
+				return err
+			}
+			return destroy(fmt.Sprintf("it was idle for %d s", sb.DestroyAfterIdleSeconds))()
+		}
 	case running && expires && left <= api.SigtermNotice && sb.SigtermBeforeExpiry && !sb.SigtermSent:
 		return func() error { return c.warnOfExpiry(sb) }
 	// One that has been warned needs its last minute.

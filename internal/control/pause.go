@@ -45,13 +45,14 @@ func (c *Control) pause(ctx context.Context, sb *store.Sandbox, reason string) (
 	if _, err := c.move(ctx, sb.ID, api.StatusPausing, reason, func(sb *store.Sandbox) { sb.Saved = ref.PauseName() }); err != nil {
 		return nil, err
 	}
-	logs, err := c.host.Pause(ctx, ref)
+	began := time.Now()
+	vm, err := c.host.Pause(ctx, ref)
 	if err != nil {
-		_, undoErr := c.move(ctx, sb.ID, api.StatusRunning, "")
+		_, undoErr := c.move(ctx, sb.ID, api.StatusRunning, "", overtime(time.Since(began)))
 		return nil, errors.Join(err, undoErr)
 	}
-	c.keepLogs(ctx, sb.ID, logs)
-	return c.move(ctx, sb.ID, api.StatusPaused, reason)
+	c.keepLogs(ctx, sb.ID, vm.Logs)
+	return c.move(ctx, sb.ID, api.StatusPaused, reason, overtime(vm.Ran))
 }
 
 // savedTemplate restores the state that sb names, at sb's size.
@@ -114,9 +115,9 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 	}
 	var running *store.Sandbox
 	spec.Same = template.Unpooled && template.Saved == sb.Saved
-	address, err := c.host.Start(ctx, next, spec)
+	vm, err := c.host.Start(ctx, next, spec)
 	if err == nil {
-		running, err = c.move(ctx, sb.ID, api.StatusRunning, "", edit, func(sb *store.Sandbox) { sb.Generation, sb.IP = next.Generation, address })
+		running, err = c.move(ctx, sb.ID, api.StatusRunning, "", edit, startedAs(vm), func(sb *store.Sandbox) { sb.Generation = next.Generation })
 	}
 	if err != nil {
 		err = errors.Join(err, c.stop(ctx, next, "did not start"))

@@ -59,12 +59,14 @@ func (c *Control) Rollback(ctx context.Context, owner, id string, request api.Ro
 			return nil, err
 		}
 		template, err := snapshotTemplate(snap, sb, request.ColdBoot)
-		if err == nil {
-			err = c.store.Admit(ctx, owner, store.Footprint{StorageMiB: int64(snap.DiskMiB - sb.DiskMiB)}, true)
+		if err := cmp.Or(err, c.MayRun(ctx, owner)); err != nil {
+			return nil, err
 		}
+		done, err := c.mayGrow(ctx, owner, snap.DiskMiB-sb.DiskMiB)
 		if err != nil {
 			return nil, err
 		}
+		defer done()
 		return c.replaceVM(ctx, sb, template, wait, func(sb *store.Sandbox) {
 			sb.SnapshotID, sb.Rootfs, sb.DiskMiB = snap.ID, snap.Rootfs, snap.DiskMiB
 		})

@@ -42,7 +42,7 @@ func (h traced) Prepare(ctx context.Context, template host.Template, wait time.D
 	return h.Host.Prepare(ctx, template, wait)
 }
 
-func (h traced) Start(ctx context.Context, ref host.Ref, spec host.Spec) (_ string, err error) {
+func (h traced) Start(ctx context.Context, ref host.Ref, spec host.Spec) (_ host.Started, err error) {
 	defer span(ctx, "host start", ref)(&err)
 	return h.Host.Start(ctx, ref, spec)
 }
@@ -52,7 +52,7 @@ func (h traced) Stop(ctx context.Context, ref host.Ref, fate string) (_ host.Log
 	return h.Host.Stop(ctx, ref, fate)
 }
 
-func (h traced) Pause(ctx context.Context, ref host.Ref) (_ host.Logs, err error) {
+func (h traced) Pause(ctx context.Context, ref host.Ref) (_ host.Paused, err error) {
 	defer span(ctx, "host pause", ref)(&err)
 	return h.Host.Pause(ctx, ref)
 }

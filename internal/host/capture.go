@@ -28,7 +28,7 @@ const (
 
 // Pause saves a sandbox's VM durably as ref.PauseName, and ends it. If that fails,
 // the VM goes on running.
-func (h *Host) Pause(ctx context.Context, ref Ref) (logs Logs, err error) {
+func (h *Host) Pause(ctx context.Context, ref Ref) (paused Paused, err error) {
 	err = h.capture(ctx, ref, func(v *vm, c *capture) error {
 		c.name = ref.PauseName()
 		s, err := c.write(ctx, false, func(disk string) error { return os.Link(v.disk(), disk) })
@@ -36,11 +36,11 @@ func (h *Host) Pause(ctx context.Context, ref Ref) (logs Logs, err error) {
 			return err
 		}
 		c.stopped, c.quiesced = false, false
-		logs = h.retire(v, "was paused; what it was running goes on when it is resumed, but without this connection")
+		paused.Ran, paused.Logs = c.ran, h.retire(v, "was paused; what it was running goes on when it is resumed, but without this connection")
 		h.finish(s) // only now, when the VM no longer has the parent's memory
 		return nil
 	})
-	return logs, err
+	return paused, err
 }
 
 // Save saves a sandbox's VM durably under a new name. The VM is stopped while its
@@ -69,6 +69,7 @@ type capture struct {
 	vm                *vm
 	name              string
 	quiesced, stopped bool
+	ran               time.Duration // until it was quiesced
 }
 
 func (h *Host) capture(ctx context.Context, ref Ref, save func(*vm, *capture) error) error {
@@ -94,9 +95,9 @@ func (h *Host) capture(ctx context.Context, ref Ref, save func(*vm, *capture) er
 
 // write leaves the VM stopped, unless takeDisk releases it.
 func (c *capture) write(ctx context.Context, diskOnly bool, takeDisk func(to string) error) (*snapshot.Snapshot, error) {
-	v, dir := c.vm, c.host.path(snapshotsDir, c.name)
+	v, dir, began := c.vm, c.host.path(snapshotsDir, c.name), time.Now()
 	frozen, synced, err := c.quiesce(ctx, diskOnly)
-	if err != nil {
+	if c.ran = time.Since(began); err != nil {
 		return nil, err
 	}
 	crash.Point("guest quiesced")

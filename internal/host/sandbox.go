@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,14 +23,14 @@ const maxFaultBytes = 2 * (api.MaxPathBytes + 256)
 
 // Start gives a sandbox a VM that can run commands. Its template must have been
 // prepared. A VM of an earlier generation is left as it is. It returns the VM's address, if it has one.
-func (h *Host) Start(ctx context.Context, ref Ref, spec Spec) (address string, _ error) {
+func (h *Host) Start(ctx context.Context, ref Ref, spec Spec) (started Started, _ error) {
 	if err := h.start(ctx, ref, spec); err != nil {
-		return "", err
+		return started, err
 	}
 	if v, gone := h.find(ref); gone == nil { // or its death is on its way
-		address = v.address()
+		started = Started{Address: v.address(), Ran: time.Since(v.claimedAt)}
 	}
-	return address, nil
+	return started, nil
 }
 
 func (h *Host) start(ctx context.Context, ref Ref, spec Spec) (err error) {
@@ -102,6 +103,7 @@ func (h *Host) assign(ctx context.Context, v *vm, b *base, ref Ref, spec Spec) (
 			return err
 		}
 	}
+	v.claimedAt = time.Now()
 	if err := v.claim(ctx, protocol.Claim{Hostname: spec.Hostname, Env: spec.Env, Wake: spec.Template.resumes() || b.start != nil, Same: spec.Same}); err != nil {
 		return fmt.Errorf("claim a VM: %w", v.explain(err))
 	}

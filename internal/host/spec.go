@@ -130,6 +130,20 @@ type Logs struct {
 	Traffic Traffic
 }
 
+// Started is a VM that has begun to serve a sandbox.
+type Started struct {
+	Address string
+	// Ran is how long its commands have been running already, as beside its post-resume hooks.
+	Ran time.Duration
+}
+
+// Paused is a VM that has been saved and ended.
+type Paused struct {
+	Logs
+	// Ran is how long its guest took to stand still, as for its pre-pause hooks.
+	Ran time.Duration
+}
+
 // Policy is what a sandbox may do on the network.
 type Policy = network.Policy
 

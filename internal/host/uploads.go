@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"regexp"
 	"strings"
@@ -53,6 +54,17 @@ func (h *Host) Receive(_ context.Context, owner string, content io.Reader) (blob
 		err = cmp.Or(os.Rename(file.Name(), h.uploadPath(owner, blob.ID)), fsutil.Sync(h.path(uploadsDir)))
 	}
 	return blob, hostError(err)
+}
+
+// UploadedBytes returns the size of an owner's uploads that are being kept.
+func (h *Host) UploadedBytes(_ context.Context, owner string) (bytes int64, _ error) {
+	paths, err := fs.Glob(os.DirFS(h.path(uploadsDir)), digest(owner)+"-*")
+	for _, name := range paths {
+		if info, err := os.Stat(h.path(uploadsDir, name)); err == nil { // or it has just been used
+			bytes += info.Size()
+		}
+	}
+	return bytes, err
 }
 
 func (h *Host) openUpload(owner, id string) (*os.File, error) {

@@ -69,6 +69,8 @@ type vm struct {
 	saving   sync.Mutex  // held while it is saved, and until its guest is woken
 	reserved atomic.Bool // what its monitor is writing has had room set aside
 	remove   sync.Once
+	// claimedAt is when this daemon let its sandbox's commands run.
+	claimedAt time.Time
 }
 
 // record is written to a VM's directory when it is claimed. A VM without one is

@@ -124,7 +124,9 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
 	for attempt := 1; ; {
 		t, err := b.attempt(ctx, p, attempt == 1 && b.Isolation == api.IsolationProcess)
 		reason := api.ReasonOf(err)
-		if b.judge.workers.busy.Load() > 0 {
+		// Only its own account's VMs make room in a quota.
+		whose := map[bool]string{true: b.owner}[reason == api.ReasonOverQuota]
+		if b.judge.workers.busy(whose) {
 			deadline = time.Now().Add(capacityWait)
 		}
 		if t.verdict.Attempts = attempt; t.crashed {
@@ -134,8 +136,10 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
 		case err == nil:
 			return t.verdict
 		case slices.Contains(passing, reason) && ctx.Err() == nil && time.Now().Before(deadline):
-			if !b.judge.workers.retireOldest() {
+			if !b.judge.workers.retireOldest(whose) {
+				<-b.judge.slots // another's program may be able to run
 				time.Sleep(capacityRetry)
+				b.judge.slots <- struct{}{}
 			}
 		case !t.placed && slices.Contains(barring, reason):
 			b.stop.Store(&api.JudgeStop{Reason: reason, Message: err.Error()})

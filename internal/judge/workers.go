@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -21,15 +20,16 @@ const linger = 5 * time.Second
 type workers struct {
 	control *control.Control
 	most    int // that wait
-	busy    atomic.Int64
 
 	mu      sync.Mutex
 	idle    []*worker // oldest first
+	taken   []*worker
 	closing sync.WaitGroup
 }
 
 type worker struct {
 	*control.Worker
+	owner    string
 	kind     [sha256.Size]byte
 	programs int
 	expiry   *time.Timer
@@ -46,12 +46,33 @@ func (ws *workers) take(ctx context.Context, b *Batch, shared bool) (*worker, er
 		if err != nil {
 			return nil, err
 		}
-		w = &worker{Worker: started, kind: b.kind}
+		w = &worker{Worker: started, owner: b.owner, kind: b.kind}
 	} else {
 		ws.closing.Done()
 	}
-	ws.busy.Add(1)
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.taken = append(ws.taken, w)
 	return w, nil
+}
+
+// ownedBy matches an owner's VMs, or with "" everybody's.
+func ownedBy(owner string) func(*worker) bool {
+	return func(w *worker) bool { return owner == "" || w.owner == owner }
+}
+
+// busy reports whether any of those has a program.
+func (ws *workers) busy(owner string) bool {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	return slices.ContainsFunc(ws.taken, ownedBy(owner))
+}
+
+func (ws *workers) giveBack(w *worker) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	i := slices.Index(ws.taken, w) // it may have been taken again already
+	ws.taken = slices.Delete(ws.taken, i, i+1)
 }
 
 // remove takes the first that matches off the list. The caller must then call closing.Done.
@@ -70,7 +91,7 @@ func (ws *workers) remove(match func(*worker) bool) *worker {
 
 // release destroys a VM, unless it may be kept and can be renewed. It returns what this use of it cost.
 func (ws *workers) release(ctx context.Context, w *worker, keep bool) api.Credits {
-	defer ws.busy.Add(-1)
+	defer ws.giveBack(w)
 	w.programs++
 	keep = keep && w.programs < api.MaxProgramsPerVM && w.Renew(ctx) == nil
 	cost := w.Charge(ctx)
@@ -85,7 +106,7 @@ func (ws *workers) release(ctx context.Context, w *worker, keep bool) api.Credit
 	crowded := len(ws.idle) > ws.most
 	ws.mu.Unlock()
 	if crowded {
-		ws.retireOldest()
+		ws.retireOldest("")
 	}
 	return cost
 }
@@ -99,10 +120,10 @@ func (ws *workers) retire(match func(*worker) bool) (found bool) {
 	return w != nil
 }
 
-func (ws *workers) retireOldest() (found bool) { return ws.retire(func(*worker) bool { return true }) }
+func (ws *workers) retireOldest(owner string) (found bool) { return ws.retire(ownedBy(owner)) }
 
 func (ws *workers) close() {
-	for ws.retireOldest() {
+	for ws.retireOldest("") {
 	}
 	ws.closing.Wait()
 }

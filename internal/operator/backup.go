@@ -154,15 +154,25 @@ func writeBackup(path string, fetch func(io.Writer) error) (size int64, _ error)
 	return size, cmp.Or(os.Rename(file.Name(), path), fsutil.Sync(filepath.Dir(path)))
 }
 
-func fetchBackup(ctx context.Context, p places, skipRunning bool, to io.Writer) error {
+func fetchBackup(ctx context.Context, p places, skipRunning bool, to io.Writer) (failure error) {
 	if _, err := os.Stat(filepath.Join(p.data, databaseFile)); errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("%s has no server's data; name the directory with --data-dir", p.data)
 	}
 	if os.Geteuid() != 0 {
 		return errors.New("a backup is taken on the server's machine, as root; run this with sudo")
 	}
-	if err := startDaemon(ctx, p); err != nil {
+	serving, err := daemonPID(p.data)
+	if err == nil {
+		err = startDaemon(ctx, p)
+	}
+	if err != nil {
 		return err
+	}
+	if serving == 0 { // or it would keep the service from starting again
+		defer func() {
+			_, stopErr := stopDaemon(context.WithoutCancel(ctx), p.data)
+			failure = cmp.Or(failure, stopErr)
+		}()
 	}
 	target := "http://mayfly" + backupPath
 	if skipRunning {

@@ -93,6 +93,8 @@ func (s *server) authorize(ctx context.Context, r *http.Request, op *huma.Operat
 		return caller.Account, control.NoSandbox(id)
 	case class == forOperator && !caller.Operator:
 		return caller.Account, api.Errorf(api.ReasonForbidden, "this route is for operators, and the account %s is not one", caller.Account)
+	case class == forOperator: // these are about the server, or name their account
+		return caller.Account, nil
 	}
 	owner = cmp.Or(r.Header.Get(api.ActAsHeader), caller.Account)
 	if owner != caller.Account {

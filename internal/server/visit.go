@@ -102,7 +102,7 @@ func (s *server) audit(r *http.Request, op *huma.Operation, v *visit, status int
 	}
 	var targets []string
 	for _, match := range pathParameter.FindAllStringSubmatch(op.Path, -1) {
-		targets = append(targets, r.PathValue(match[1]))
+		targets = append(targets, control.Redact(r.PathValue(match[1])))
 	}
 	if op.Method == http.MethodPost && v.made != "" && (len(targets) == 0 || v.made != targets[0]) {
 		targets = append(targets, v.made)

@@ -24,8 +24,12 @@ func (e *Event) fields() []any {
 }
 
 func logStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, at time.Time) error {
-	_, err := tx.ExecContext(ctx, `INSERT INTO sandbox_events (owner, sandbox_id, status, reason, at) VALUES ($1, $2, $3, $4, $5)`,
-		sb.Owner, sb.ID, sb.Status, sb.StatusReason, at.UnixMicro())
+	var end api.EventEnd
+	if sb.Status == api.StatusPaused && sb.Overtime > 0 {
+		end.DurationMS = new(float64(sb.Overtime.Microseconds()) / 1000)
+	}
+	_, err := tx.ExecContext(ctx, `INSERT INTO sandbox_events (owner, sandbox_id, status, reason, at, ending) VALUES ($1, $2, $3, $4, $5, $6)`,
+		sb.Owner, sb.ID, sb.Status, sb.StatusReason, at.UnixMicro(), asJSON{end})
 	return err
 }
 

@@ -312,6 +312,7 @@ func TestATokenWorksUntilItIsRevoked(t *testing.T) {
 	endsWith(token, api.ReasonUnauthorized, func() { token = must(ann.Client.RotateToken(ctx, b.ID))(t).Token })
 	endsWith(token, api.ReasonUnauthorized, func() { must(ann.Client.RevokeToken(ctx, b.ID))(t) })
 	key := decode[api.NewKey](t, as(srv.Key, "admin", "key", "create", "ci", "--account", account, "--json").ok(t))
+	as(ann.Key, "key", "revoke", key.Secret).failed(t, 1, "has not been revoked")
 	endsWith(key.Secret, api.ReasonUnauthorized, func() { as(ann.Key, "key", "revoke", key.ID).ok(t) })
 	eventually(t, "those commands to be killed", func() bool { return b.exec(script("pgrep -x sleep")).ExitCode == 1 })
 
@@ -322,6 +323,7 @@ func TestATokenWorksUntilItIsRevoked(t *testing.T) {
 	b.resume()
 	as(srv.Key, "admin", "account", "edit", api.AdminAccount, "--suspend").failed(t, 1, "the way back in")
 
+	must(srv.Client.As(account).GetAccount(ctx, api.AdminAccount))(t) // which is none of ann's business
 	var log []string
 	for _, e := range slices.Backward(must(ann.Client.Audit(ctx, client.Part{Limit: 500}))(t).Data) {
 		if line := fmt.Sprint(strings.TrimSuffix(e.Actor, account[3:]), " ", e.Action, " ", e.Status); e.Action != "get-sandbox" {
@@ -338,9 +340,10 @@ ann resume-sandbox 202
 ann rotate-token 200
 ann revoke-token 200
 admin create-key 200
+ann revoke-key 400
 ann revoke-key 200
 admin edit-account 200
 admin edit-account 200
 ann resume-sandbox 202`)
-	contains(t, "everybody's", as(srv.Key, "admin", "audit", "-n", "0").ok(t), key.ID, `{"suspended":true}`)
+	contains(t, "everybody's", as(srv.Key, "admin", "audit", "-n", "0").ok(t), key.ID, `{"suspended":true}`, "mf_***")
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
@@ -25,7 +26,8 @@ func TestBackupAndRestore(t *testing.T) {
 	paused.pause()
 	ledger := ledgerOf(t, ann, "")
 
-	file := filepath.Join(s.Dir, "backup.tar.zst")
+	// Compressing is slow under the race detector, so it is left to the full run.
+	file := filepath.Join(t.TempDir(), "backup.tar")
 	contains(t, "backup", newCLI(t, "admin", "backup", file).local(s).run().ok(t), "keep it private")
 	equal(t, "its mode", must(os.Stat(file))(t).Mode(), 0o600)
 	saved := *running
@@ -37,16 +39,19 @@ func TestBackupAndRestore(t *testing.T) {
 	restore := func(file string) (restored, asAnn *testbed.Server) {
 		restored = must(testbed.NewServer(nil))(t)
 		t.Cleanup(func() { check(t, restored.Close()) })
-		whole := must(os.ReadFile(file))(t)
-		check(t, os.WriteFile(file+".cut", whole[:min(len(whole)/2, 4<<20)], 0o600))
+		whole := must(os.Open(file))(t)
+		defer whole.Close()
+		check(t, os.WriteFile(file+".cut", must(io.ReadAll(io.LimitReader(whole, 4<<20)))(t), 0o600))
 		newCLI(t, "admin", "restore", file+".cut").local(restored).run().failed(t, 1, "cannot restore")
 		newCLI(t, "admin", "restore", file).local(restored).run().ok(t)
 		check(t, restored.Start("--pool-max", "0"))
 		return restored, restored.WithKey(ann.Key)
 	}
 	if full {
-		newCLI(t, "admin", "backup", file+".tar", "--skip-running").local(s).run().ok(t)
-		_, asAnn := restore(file + ".tar")
+		s.Kill()
+		newCLI(t, "admin", "backup", file+".zst", "--skip-running").local(s).run().ok(t)
+		check(t, s.Start("--pool-max", "0")) // so the daemon that took it has gone
+		_, asAnn := restore(file + ".zst")
 		equal(t, "with --skip-running", fmt.Sprint(must(asAnn.Client.Get(ctx, running.ID))(t).Status, " ", must(asAnn.Client.Get(ctx, paused.ID))(t).Status), "failed paused")
 	}
 	check(t, s.Close()) // so that nothing can be leaning on it

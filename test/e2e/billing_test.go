@@ -27,6 +27,7 @@ func TestBilling(t *testing.T) {
 	// Until billing is on, running is metered and free.
 	w := newWitness(createOn(t, ann, api.CreateRequest{Labels: map[string]string{"=1+1": "a;@b"}}))
 	w.pause()
+	dozing := w.fork(api.ForkRequest{StartPaused: true})[0]
 	free := w.refresh()
 	equal(t, "with billing off", fmt.Sprint(free.RunningSeconds > 0, free.Cost, must(ann.Client.Account(ctx))(t).Balance == nil), "true 0 true")
 
@@ -46,12 +47,16 @@ func TestBilling(t *testing.T) {
 	equal(t, "why it was paused", w.await(api.StatusPaused).StatusReason, "its account ran out of credit")
 	equal(t, "the balance is spent", balance() <= 0, true)
 	for path, body := range map[string]string{
-		"/v1/sandboxes": `{"shape":"s-1vcpu-1gb"}`, w.path("/resume"): "", w.path("/fork"): "", "/v1/judge": `{"programs":[{"code":"1"}]}`,
+		"/v1/sandboxes": `{"shape":"s-1vcpu-1gb"}`, w.path("/resume"): "", w.path("/fork"): "", "/v1/judge": `{"programs":[{"code":"1","tests":"1"}]}`,
 		"/v1/templates": `{"name":"a","dockerfile":"FROM base"}`, "/eqvps/sandboxes": "{}",
 	} {
 		got := send(t, ann, "POST", path, body, "Authorization", "Bearer "+ann.Key)
 		equal(t, path+": "+got.body, got.status, http.StatusPaymentRequired)
 	}
+	must(ann.Client.Edit(ctx, dozing.ID, api.EditRequest{DestroyAfterIdleSeconds: new(api.MinDestroyIdleSeconds)}))(t)
+	eventually(t, "one that was paused before to be held", func() bool { return dozing.refresh().StatusReason != "" })
+	equal(t, "it", fmt.Sprint(dozing.refresh().Status, ": ", dozing.refresh().StatusReason), "paused: its account ran out of credit")
+	dozing.destroy()
 	asAnn("run", "--", "true").failed(t, 125, "no credit left", "top-up")
 	contains(t, "the console", browse(t, s, signIn(t, ann), "GET", "", "").body, "no credit left")
 
@@ -71,7 +76,8 @@ func TestBilling(t *testing.T) {
 	}](t, asAnn("eval", inRepository(t, "examples/eval/samples.jsonl"), "--problems", inRepository(t, "examples/eval/problems.jsonl"),
 		"--isolation", "process", "--jobs", "1", "--out", filepath.Join(t.TempDir(), "out.jsonl"), "--json").ok(t))
 	equal(t, "a run has a cost", scored.Cost > 0, true)
-	eventually(t, "the balance to have fallen by just that", func() bool { return balance() == before-scored.Cost })
+	eventually(t, "the judge's VM to go", func() bool { return len(must(ann.Live())(t)) == 0 })
+	equal(t, "the balance after it", balance(), before-scored.Cost)
 
 	contains(t, "usage", asAnn("usage", "--by", "shape").ok(t), "s-1vcpu-1gb", "CREDITS", balance().String()+" credits")
 	rows := must(csv.NewReader(strings.NewReader(asAnn("usage", "--csv").ok(t))).ReadAll())(t)
@@ -81,6 +87,24 @@ func TestBilling(t *testing.T) {
 	}
 	equal(t, "the sum of the export", sum, balance())
 	contains(t, "its text", fmt.Sprintf("%q", rows), `"'=1+1=a;'@b"`, `"'=HYPERLINK(\"x\")"`)
+}
+
+// Commands run on beside hooks, so a loop of pauses and resumes would otherwise be free.
+func TestTheTimeOfHooksIsMetered(t *testing.T) {
+	t.Parallel()
+	_, ann := newAccount(t, srv, api.AccountRequest{ID: "ann"})
+	b := createOn(t, ann, api.CreateRequest{})
+	b.sh(`for dir in /etc/mayfly/{pre-pause,post-resume}.d; do mkdir -p $dir; printf '#!/bin/sh\nsleep 2\n' >$dir/wait; chmod +x $dir/wait; done`)
+	b.pause()
+	before := b.refresh().RunningSeconds
+	b.resume()
+	b.pause()
+	if ran := b.refresh().RunningSeconds - before; ran < 4 {
+		t.Errorf("a resume and a pause, with 2 s of hooks each, were metered as %d s", ran)
+	}
+	child := b.fork(api.ForkRequest{})[0]
+	child.destroy()
+	equal(t, "a fork's hook is metered", child.refresh().RunningSeconds >= 2, true)
 }
 
 func TestTheCPURule(t *testing.T) {

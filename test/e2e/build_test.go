@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"io"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,6 +71,27 @@ func TestCancelledBuild(t *testing.T) {
 	equal(t, "its status", command.wait().status, -int(syscall.SIGINT))
 	equal(t, "templates", newCLI(t, "template", "ls", "-q").local(s).run().ok(t), "")
 	nothingIsLeft(t, s)
+}
+
+func TestAccountsShareTheBuilders(t *testing.T) {
+	t.Parallel()
+	ctx, s := t.Context(), imageServer(t)
+	_, ann := newAccount(t, s, api.AccountRequest{ID: "ann"})
+	_, bob := newAccount(t, s, api.AccountRequest{ID: "bob"})
+	for i, as := range []*testbed.Server{ann, ann, ann, bob} {
+		must(as.Client.CreateTemplate(ctx, api.TemplateRequest{Name: fmt.Sprint("t", i), Dockerfile: "FROM base\nRUN sleep 999"}))(t)
+	}
+	check(t, ann.Client.DeleteTemplate(ctx, "t0"))
+	eventually(t, "bob's turn", func() bool { return must(bob.Client.Template(ctx, "t3"))(t).Status == api.TemplateBuilding })
+	equal(t, "ann's third", must(ann.Client.Template(ctx, "t2"))(t).Status, api.TemplatePending)
+	check(t, bob.Client.DeleteTemplate(ctx, "t3"))
+	must(ann.Client.CreateTemplate(ctx, api.TemplateRequest{Name: "t4", Dockerfile: "FROM base\nRUN sleep 999"}))(t)
+
+	must(s.Client.EditAccount(ctx, "ann", api.AccountEdit{Suspended: new(true)}))(t)
+	for _, name := range []string{"t1", "t2", "t4"} {
+		template, _ := awaitBuild(t, &testbed.Server{Client: s.Client.As("ann")}, name)
+		contains(t, name, template.Error, "suspended")
+	}
 }
 
 func TestBadTemplateRequests(t *testing.T) {

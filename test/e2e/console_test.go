@@ -64,7 +64,7 @@ func TestTheConsoleRefusesOtherSites(t *testing.T) {
 	}
 	equal(t, "keys", len(must(ann.Client.Keys(t.Context()))(t)), 1)
 	equal(t, "the API with the cookie", send(t, srv, "GET", "/v1/account", "", api.KeyHeader, "", "Cookie", "mayfly_session="+session).status, http.StatusUnauthorized)
-	for _, next := range []string{"//a.test/console/", "http://a.test/console/", "/console/../v1/keys", `/\a.test/../console/`, "///a.test/../console/"} {
+	for _, next := range []string{"//a.test/console/", "http://a.test/console/", "/console/../v1/keys", `/\a.test/../console/`, "///a.test/../console/", "//x//y//a.test/../../console/"} {
 		to := browse(t, srv, "", "POST", "sign-in", "key="+ann.Key+"&next="+next).header.Get("Location")
 		equal(t, "where "+next+" leads", to, console.Path)
 	}

@@ -45,8 +45,8 @@ func ledgerOf(t *testing.T, s *testbed.Server, sandboxID string) []api.Entry {
 // It returns the seconds of each.
 func ledgerIsTrue(t *testing.T, s *testbed.Server) map[string]int64 {
 	t.Helper()
-	const ranMicros = `SELECT coalesce(sum(next - at), 0) FROM (
-		SELECT status, at, lead(at) OVER (ORDER BY id) AS next FROM sandbox_events WHERE sandbox_id = $1 AND kind = 'status') WHERE status = 'running'`
+	const ranMicros = `SELECT coalesce(sum(iif(status = 'running', next - at, CAST(round(1000 * (ending ->> 'duration_ms')) AS INTEGER))), 0) FROM (
+		SELECT status, at, ending, lead(at) OVER (ORDER BY id) AS next FROM sandbox_events WHERE sandbox_id = $1 AND kind = 'status')`
 	var (
 		balance api.Credits
 		total   api.Consumed

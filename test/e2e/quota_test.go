@@ -3,11 +3,15 @@
 package e2e
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"net/http"
+	"runtime"
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/client"
@@ -131,6 +135,18 @@ func TestQuotasOnCommandsStorageAndRequests(t *testing.T) {
 	overQuota(t, err, api.QuotaStorage)
 	equal(t, "what is stored", fmt.Sprint(b.refresh().DiskMiB, must(ann.Client.Snapshots(ctx, ""))(t), must(ann.Client.Templates(ctx))(t)), "10240 [] []")
 
+	setQuotas(t, account, api.Quotas{api.QuotaStorage: 10243})
+	equal(t, "uploads of 2 MiB", atOnce(t, 4, api.QuotaStorage, func(int) error {
+		_, err := ann.Client.UploadBlob(ctx, bytes.NewReader(make([]byte, 2<<20)))
+		return err
+	}), 1)
+	setQuotas(t, account, api.Quotas{api.QuotaStorage: 3 * 10240})
+	both := []box{b, b.fork(api.ForkRequest{})[0]}
+	equal(t, "resizes", atOnce(t, len(both), api.QuotaStorage, func(i int) error {
+		_, err := ann.Client.Resize(ctx, both[i].ID, 20480)
+		return err
+	}), 1)
+
 	setQuotas(t, account, api.Quotas{api.QuotaRequests: 2})
 	for range 2 {
 		b.refresh()
@@ -148,4 +164,19 @@ func TestQuotasOnCommandsStorageAndRequests(t *testing.T) {
 		must(ann.Client.List(ctx, client.ListOptions{}))(t)
 	}
 	equal(t, "it has waited", waited, true)
+}
+
+func TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge(t *testing.T) {
+	t.Parallel()
+	_, ann := newAccount(t, srv, api.AccountRequest{ID: "ann", Quotas: api.Quotas{api.QuotaVCPUs: 1}})
+	endless := api.JudgeRequest{TimeLimitMS: 60_000, Programs: []api.Program{{Code: "while True: pass", Tests: "1"}}}
+	for range 2*runtime.NumCPU() + 1 { // more than it has slots
+		defer must(ann.Client.Judge(t.Context(), endless))(t).Close()
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	other := must(srv.Client.Judge(ctx, api.JudgeRequest{Programs: []api.Program{{Code: right, Tests: "assert f() == 1"}}}))(t)
+	defer other.Close()
+	equal(t, "another's verdict", collect(t, other)[0].Outcome, passed)
+	eventually(t, "ann to have her one VM", func() bool { return must(ann.Client.Account(ctx))(t).InUse[api.QuotaVCPUs] == 1 })
 }

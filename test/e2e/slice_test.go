@@ -18,7 +18,7 @@ var wholeOnly = []string{
 	// Scoring
 	"TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
 	// Limits
-	"TestNoCapacity", "TestDiskRate", "TestCPUQuota",
+	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
 }
 
 // takeSlice leaves those out, unless tests were asked for by name.
