@@ -97,6 +97,9 @@ func roundUp(value float64) float64 {
 	return 10 * unit
 }
 
+// decimal has as many places as it needs, up to six.
+func decimal(value float64) string { return humanize.Commaf(math.Round(value*1e6) / 1e6) }
+
 func bars(title string, report api.UsageReport, value func(api.Consumed) float64) barPlot {
 	var top float64
 	for _, bucket := range report.Buckets {
@@ -105,14 +108,14 @@ func bars(title string, report api.UsageReport, value func(api.Consumed) float64
 	top = roundUp(top)
 	layout := map[api.Bucket]string{api.BucketDay: "Jan 2", api.BucketHour: "Jan 2, 15:04"}[report.Bucket]
 	number, slot := func(f float64) string { return fmt.Sprintf("%.2f", f) }, plotSize/float64(len(report.Buckets))
-	plot := barPlot{Title: title, Top: humanize.CommafWithDigits(top, 6), Middle: humanize.CommafWithDigits(top/2, 6), Left: report.From.UTC().Format(layout)}
+	plot := barPlot{Title: title, Top: decimal(top), Middle: decimal(top / 2), Left: report.From.UTC().Format(layout)}
 	for i, bucket := range report.Buckets {
 		plot.Right = bucket.Start.UTC().Format(layout)
 		if amount := value(bucket.Consumed); amount > 0 {
 			height := max(1, plotSize*amount/top)
 			plot.Bars = append(plot.Bars, bar{
 				X: number((float64(i) + 0.15) * slot), Y: number(plotSize - height), Width: number(0.7 * slot), Height: number(height),
-				Label: plot.Right + ": " + humanize.CommafWithDigits(amount, 3),
+				Label: plot.Right + ": " + decimal(amount),
 			})
 		}
 	}

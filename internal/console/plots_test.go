@@ -31,8 +31,15 @@ func TestBarsAreToScale(t *testing.T) {
 	for i, cost := range []api.Credits{3 * api.Credit, 0, 1, api.Credit} {
 		report.Buckets = append(report.Buckets, api.UsageBucket{Start: api.Time{Time: day.AddDate(0, 0, i)}, Consumed: api.Consumed{Cost: cost}})
 	}
-	const want = "{Cost, in credits 4 2 Jan 30 Feb 2 [{3.75 25.00 17.50 75.00 Jan 30: 3} {53.75 99.00 17.50 1.00 Feb 1: 0.000} {78.75 75.00 17.50 25.00 Feb 2: 1}]}"
+	const want = "{Cost, in credits 4 2 Jan 30 Feb 2 [{3.75 25.00 17.50 75.00 Jan 30: 3} {53.75 99.00 17.50 1.00 Feb 1: 0.000001} {78.75 75.00 17.50 25.00 Feb 2: 1}]}"
 	if got := fmt.Sprint(usagePlots(report, true)[0]); got != want {
 		t.Errorf("the plot is %s", got)
+	}
+}
+
+func TestAnAxisHasNoStrayZeros(t *testing.T) {
+	plot := usagePlots(api.UsageReport{Buckets: []api.UsageBucket{{Consumed: api.Consumed{RunningSeconds: 25}}}}, false)[0]
+	if plot.Top != "0.6" || plot.Middle != "0.3" {
+		t.Errorf("the axis has %s and %s", plot.Top, plot.Middle)
 	}
 }

@@ -46,8 +46,11 @@ func (v *visit) noteAnswer(data any) {
 // noteChange keeps what an operator has changed. It is not for a body that could have a secret.
 func noteChange(ctx context.Context, account string, body any, err error) {
 	if v := visitOf(ctx); err == nil {
-		text, _ := json.Marshal(body) // it came as JSON
-		v.about, v.detail = account, string(text)
+		var text strings.Builder
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(body) // it came as JSON
+		v.about, v.detail = account, strings.TrimSpace(text.String())
 	}
 }
 

@@ -24,7 +24,7 @@ func TestBackupAndRestore(t *testing.T) {
 	paused := running.forks(api.ForkRequest{})[0]
 	paused.testify()
 	paused.pause()
-	ledger := ledgerOf(t, ann, "")
+	ledger := ledgerOf(t, ann)
 
 	// Compressing is slow under the race detector, so it is left to the full run.
 	file := filepath.Join(t.TempDir(), "backup.tar")
@@ -58,7 +58,7 @@ func TestBackupAndRestore(t *testing.T) {
 
 	restored, ann := restore(file)
 	equal(t, "the operator's key", restored.Key, s.Key)
-	equal(t, "the ledger", encode(ledgerOf(t, ann, "")[:len(ledger)]), encode(ledger))
+	equal(t, "the ledger", encode(ledgerOf(t, ann)[:len(ledger)]), encode(ledger))
 	equal(t, "the quota", must(ann.Client.Account(ctx))(t).Quotas[api.QuotaSandboxes], 9)
 	ledgerIsTrue(t, ann)
 	for _, w := range []*witness{paused, &saved} {

@@ -40,7 +40,7 @@ func TestBilling(t *testing.T) {
 	equal(t, "a brief one's cost", ran.Cost, api.Credits(max(60, ran.RunningSeconds))*api.Credit)
 	equal(t, "the paused one, meanwhile", fmt.Sprint(w.refresh().RunningSeconds, w.refresh().Cost), fmt.Sprint(free.RunningSeconds, 0))
 	check(t, s.AwaitPool(1))
-	equal(t, "what pooled VMs cost", fmt.Sprint(*must(s.Client.Account(ctx))(t).Balance, len(ledgerOf(t, s, ""))), "500 1")
+	equal(t, "what pooled VMs cost", fmt.Sprint(*must(s.Client.Account(ctx))(t).Balance, len(ledgerOf(t, s))), "500 1")
 
 	admin("admin", "top-up", "ann", (balance() - 2*api.Credit).String(), "--deduct", "--note", `=HYPERLINK("x")`)
 	w.resume()

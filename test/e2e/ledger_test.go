@@ -34,10 +34,10 @@ func wholeFeed[T any](t *testing.T, fetch func(client.Part) (api.Feed[T], error)
 	}
 }
 
-func ledgerOf(t *testing.T, s *testbed.Server, sandboxID string) []api.Entry {
+func ledgerOf(t *testing.T, s *testbed.Server) []api.Entry {
 	t.Helper()
 	return wholeFeed(t, func(part client.Part) (api.Feed[api.Entry], error) {
-		return s.Client.Ledger(t.Context(), sandboxID, part)
+		return s.Client.Ledger(t.Context(), "", part)
 	})
 }
 
@@ -52,7 +52,7 @@ func ledgerIsTrue(t *testing.T, s *testbed.Server) map[string]int64 {
 		total   api.Consumed
 	)
 	seconds, costs := map[string]int64{}, map[string]api.Credits{}
-	for _, e := range ledgerOf(t, s, "") {
+	for _, e := range ledgerOf(t, s) {
 		if balance += e.Amount; e.SandboxID != "" {
 			equal(t, "a line's amount", -e.Amount, e.Hourly*api.Credits(e.Seconds)/3600)
 			costs[e.SandboxID], total.Cost = costs[e.SandboxID]-e.Amount, total.Cost-e.Amount
@@ -146,6 +146,6 @@ func TestLedgerUnderRandomLifecyclesAndKills(t *testing.T) {
 			t.Errorf("%s was charged for %v, and ran for between %v and %v", history(t, s, id), charged, watch.least[id], most)
 		}
 	}
-	t.Logf("%d sandboxes, %d lines, %d kills", len(watch.most), len(ledgerOf(t, s, "")), kills)
+	t.Logf("%d sandboxes, %d lines, %d kills", len(watch.most), len(ledgerOf(t, s)), kills)
 	equal(t, "the daemon was killed", kills >= 4, true)
 }

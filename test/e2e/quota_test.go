@@ -136,10 +136,15 @@ func TestQuotasOnCommandsStorageAndRequests(t *testing.T) {
 	equal(t, "what is stored", fmt.Sprint(b.refresh().DiskMiB, must(ann.Client.Snapshots(ctx, ""))(t), must(ann.Client.Templates(ctx))(t)), "10240 [] []")
 
 	setQuotas(t, account, api.Quotas{api.QuotaStorage: 10243})
+	var kept string
 	equal(t, "uploads of 2 MiB", atOnce(t, 4, api.QuotaStorage, func(int) error {
-		_, err := ann.Client.UploadBlob(ctx, bytes.NewReader(make([]byte, 2<<20)))
+		blob, err := ann.Client.UploadBlob(ctx, bytes.NewReader(make([]byte, 2<<20)))
+		if err == nil {
+			kept = blob.ID
+		}
 		return err
 	}), 1)
+	build(t, ann, api.TemplateRequest{Name: "a", Dockerfile: "FROM a.test/none:1", Context: kept}) // which fails, and uses it up
 	setQuotas(t, account, api.Quotas{api.QuotaStorage: 3 * 10240})
 	both := []box{b, b.fork(api.ForkRequest{})[0]}
 	equal(t, "resizes", atOnce(t, len(both), api.QuotaStorage, func(i int) error {

@@ -50,7 +50,8 @@ func TestTLS(t *testing.T) {
 		return err == nil && response.Body.Close() == nil
 	})
 	renewed.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response := must(renewed.PostForm(s.URL+"/console/sign-in", map[string][]string{"key": {s.Key}}))(t)
+	response, err := renewed.PostForm(s.URL+"/console/sign-in", map[string][]string{"key": {s.Key}})
+	check(t, err)
 	check(t, response.Body.Close())
 	contains(t, "the console's cookie", response.Header.Get("Set-Cookie"), "__Host-mayfly_session=mfs_", "Secure", "HttpOnly")
 

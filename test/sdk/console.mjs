@@ -99,7 +99,7 @@ async function theOtherPagesKeepTextAsText() {
   await follow("Templates");
   await shows("templates", "failed");
   await follow("broken");
-  await shows("template", "Build log", "a.test/none", `RUN echo ${MARKUP}`);
+  await shows("template", "Build log", "a.test does not answer as a container registry", `RUN echo ${MARKUP}`);
   await follow("Usage");
   await shows("usage", "Credits spent", "s-1vcpu-1gb", `=${MARKUP}`);
   const [download] = await Promise.all([page.waitForEvent("download"), follow("Export CSV")]);

@@ -2,6 +2,7 @@ package oci
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -87,9 +88,12 @@ func explain(err error, ref Reference, hadAuth bool) error {
 		return ours
 	}
 	refusal, refused := errors.AsType[*transport.Error](err)
+	_, garbled := errors.AsType[*json.SyntaxError](err)
 	switch {
 	case err == nil:
 		return nil
+	case garbled:
+		return api.Errorf(api.ReasonRegistry, "%s does not answer as a container registry does; check the image's name", ref.Registry())
 	case refused && refusal.StatusCode == http.StatusNotFound:
 		return api.Errorf(api.ReasonNotFound, "%s has no such image or tag", ref.Registry())
 	case refused && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):

@@ -588,7 +588,7 @@ class Event:
     """At a denied connection."""
     bytes: int | None = None
     duration_seconds: Annotated[float, "duration_ms"] | None = None
-    """Absent until it has ended."""
+    """Absent until it has ended. For paused, how long the guest ran on before it stood still."""
     error: str | None = None
     """Why it did not start or finish: an errno, an error's reason, or interrupted."""
     exit_code: int | None = None

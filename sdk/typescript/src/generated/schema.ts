@@ -689,7 +689,7 @@ export interface components {
             bytes?: number;
             /**
              * Format: double
-             * @description Absent until it has ended
+             * @description Absent until it has ended. For paused, how long the guest ran on before it stood still
              */
             duration_ms?: number;
             /** @description Why it did not start or finish: an errno, an error's reason, or interrupted */
