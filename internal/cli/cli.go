@@ -97,8 +97,6 @@ func exitWith(cmd *cobra.Command, err error) int {
 // remedy adds what only the command line knows.
 func remedy(err error) string {
 	switch {
-	case api.ReasonOf(err) == api.ReasonUnauthorized:
-		return " (set MAYFLY_API_KEY to it)"
 	case api.ReasonOf(err) == api.ReasonOverQuota:
 		return " (`mayfly whoami` shows the quotas)"
 	case strings.Contains(err.Error(), "cold_boot"):

@@ -18,7 +18,7 @@ import (
 
 var errBadKey = &api.Error{
 	Reason: api.ReasonUnauthorized, Fields: map[string]any{"auth": "invalid api key"},
-	Message: "missing, invalid or revoked api key; send yours as " + api.KeyHeader +
+	Message: "missing or invalid api key, or one that has been revoked; send yours as " + api.KeyHeader +
 		". The operator's is in admin.key, in the server's data directory. Mayfly's own clients take it from MAYFLY_API_KEY",
 }
 

@@ -48,11 +48,11 @@ func (c *Control) pause(ctx context.Context, sb *store.Sandbox, reason string) (
 	began := time.Now()
 	vm, err := c.host.Pause(ctx, ref)
 	if err != nil {
-		_, undoErr := c.move(ctx, sb.ID, api.StatusRunning, "", overtime(time.Since(began)))
+		_, undoErr := c.move(ctx, sb.ID, api.StatusRunning, "", func(sb *store.Sandbox) { sb.StartedAt = began })
 		return nil, errors.Join(err, undoErr)
 	}
 	c.keepLogs(ctx, sb.ID, vm.Logs)
-	return c.move(ctx, sb.ID, api.StatusPaused, reason, overtime(vm.Ran))
+	return c.move(ctx, sb.ID, api.StatusPaused, reason, func(sb *store.Sandbox) { sb.Overtime = vm.Ran.Truncate(time.Microsecond) })
 }
 
 // savedTemplate restores the state that sb names, at sb's size.

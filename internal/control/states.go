@@ -83,12 +83,7 @@ func stoppedAt(at time.Time) func(*store.Sandbox) {
 // startedAs has a move to running take the address of a VM that has just started, and charge from when its commands began.
 func startedAs(vm host.Started) func(*store.Sandbox) {
 	began := time.Now().Add(-vm.Ran)
-	return func(sb *store.Sandbox) { sb.IP, sb.Overtime = vm.Address, time.Since(began) }
-}
-
-// overtime has a move charge for some time before it.
-func overtime(ran time.Duration) func(*store.Sandbox) {
-	return func(sb *store.Sandbox) { sb.Overtime = ran }
+	return func(sb *store.Sandbox) { sb.IP, sb.StartedAt = vm.Address, began }
 }
 
 func refOf(sb *store.Sandbox) host.Ref { return host.Ref{ID: sb.ID, Generation: sb.Generation} }

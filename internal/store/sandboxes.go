@@ -65,11 +65,11 @@ type Sandbox struct {
 	serial int64
 
 	// These are not stored. StartsPaused is for AddSandboxes. StoppedAt is for a Change that
-	// ends the running, if that is known to have ended before now. Overtime is for one to running
-	// or paused: how long the guest has run under the status before, which is not otherwise metered.
-	StartsPaused bool
-	StoppedAt    time.Time
-	Overtime     time.Duration
+	// ends the running, if that is known to have ended before now, and StartedAt likewise for one
+	// that begins it. Overtime is for one to paused: how long the guest ran on while it was pausing.
+	StartsPaused         bool
+	StoppedAt, StartedAt time.Time
+	Overtime             time.Duration
 }
 
 // born reports whether it has ever been ready.
@@ -191,7 +191,6 @@ func (s *Store) Update(ctx context.Context, change Change, ids ...string) (updat
 
 func (s *Store) followStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, wasBorn bool, now time.Time) (err error) {
 	at := now
-	sb.Overtime = sb.Overtime.Truncate(time.Microsecond)
 	if since := sb.Meter.Since; !since.IsZero() {
 		if !sb.StoppedAt.IsZero() && sb.StoppedAt.Before(now) {
 			at = sb.StoppedAt
@@ -199,8 +198,8 @@ func (s *Store) followStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, wasBo
 		if at.Before(since) { // as when the clock has been put back
 			at = since
 		}
-	} else if sb.Status == api.StatusRunning {
-		at = now.Add(-sb.Overtime)
+	} else if sb.StartedAt.After(sb.CreatedAt) && sb.StartedAt.Before(now) {
+		at = time.UnixMicro(sb.StartedAt.UnixMicro())
 	} else if sb.Overtime > 0 {
 		sb.Meter.Since = now.Add(-sb.Overtime)
 	}

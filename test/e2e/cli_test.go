@@ -231,7 +231,9 @@ func TestPushAndPull(t *testing.T) {
 
 // Whatever a package does as it is loaded delays every command.
 func TestLittleIsDoneBeforeACommand(t *testing.T) {
-	trace := newCLI(t, "--version").env("GODEBUG=inittrace=1").run().stderr
+	command := newCLI(t, "--version").env("GODEBUG=inittrace=1")
+	command.Path = inRepository(t, "bin/mayfly") // the race detector empties pools, and so multiplies what is allocated
+	trace := command.run().stderr
 	loaded := regexp.MustCompile(`init (\S+) .* (\d+) bytes`).FindAllStringSubmatch(trace, -1)
 	equal(t, "packages were traced", len(loaded) > 0, true)
 	for _, one := range loaded {

@@ -12,13 +12,13 @@ import (
 // wait for a boot or a build of their own, and each has a test of its kind that stays.
 var wholeOnly = []string{
 	// Images and templates
-	"TestStartCommand", "TestSavedArchive", "TestFailingStep", "TestCancelledBuild", "TestFirstUseIsOneSharedBuildWithProgress",
+	"TestStartCommand", "TestSavedArchive", "TestPrivateMuslImage", "TestFailingStep", "TestCancelledBuild", "TestFirstUseIsOneSharedBuildWithProgress",
 	// Saved state
 	"TestDamageIsRefusedAndFound", "TestAStateFromAnotherHostIsRefusedAndCanBeColdBooted", "TestDiskSnapshotsAndResize", "TestPauseInTheMiddleOfTransfers",
 	// Scoring
 	"TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
 	// Limits
-	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
+	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestTheCPURule", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
 }
 
 // takeSlice leaves those out, unless tests were asked for by name.

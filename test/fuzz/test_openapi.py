@@ -22,7 +22,7 @@ SHAPE = "s-1vcpu-1gb"
 NAMED = {"id", "process_id", "snapshot", "network", "template", "account", "key"}
 QUOTAS = ["sandboxes", "commands", "vcpus", "memory_mib", "storage_mib", "requests_per_minute"]
 # These would mean that requests no longer get as far as their routes.
-BARRED = {"unauthorized", "no_credit", "over_quota", "rate_limited"}
+BARRED = {"no_credit", "over_quota", "rate_limited"}
 
 schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
 config = schemathesis.Config.from_dict({"phases": {"coverage": {"enabled": FULL}, "examples": {"enabled": False}}})
@@ -161,6 +161,8 @@ def test_no_request_is_the_servers_fault(case, world):
     world.statuses.setdefault(operation, []).append(answer.status_code)
     if answer.status_code < 300 and answer.headers["content-type"] == ["application/json"] and answer.content:
         world.recover(operation, json.loads(answer.content)["data"])
+    if answer.status_code == 401:  # some cases leave the key out
+        world.call("GET", "/v1/whoami")
     if answer.status_code >= 400:
         assert answer.json()["reason"] not in BARRED, answer.text
     # A registry that cannot be reached is a 502, and an image that is being built a 503.

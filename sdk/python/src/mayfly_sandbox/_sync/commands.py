@@ -108,11 +108,9 @@ class Stream:
                 self._offer(b"", keep_open=False)
         except Exception as error:
             # It must neither wait for the rest, nor take a part for the whole.
-            if not isinstance(error, MayflyError):
-                self._stdin_error = error
+            self._stdin_error = error  # first, since its end may be read before the signal is answered
             with suppress(MayflyError):
                 self.signal("SIGKILL")
-                self._stdin_error = error
 
 
 @contextmanager
