@@ -45,7 +45,7 @@ func addQuotas(cmd *cobra.Command, name, usage string, into *api.Quotas, reset *
 			return nil
 		case value == "unlimited":
 			limit = api.Unlimited
-		case err != nil:
+		case err != nil || limit < 0:
 			return errors.New("give it as NAME=LIMIT, with a whole number, or " + words)
 		}
 		if *into == nil {
@@ -180,7 +180,13 @@ func (a *app) topUpCommand() *cobra.Command {
 	var topUp api.TopUp
 	cmd := &cobra.Command{Use: "top-up ACCOUNT CREDITS", Short: "Add credit to an account, and print its balance", Args: arguments(2, 2)}
 	cmd.Flags().StringVar(&topUp.Note, "note", "", "`text` for its ledger")
-	cmd.Flags().StringVar(&topUp.IdempotencyKey, "id", "", "a payment's `id`; a repeat with the same one adds nothing")
+	cmd.Flags().StringVar(&topUp.IdempotencyKey, "id", "", "a payment's `id`; a repeat with the same one, for the same account, adds nothing")
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if strings.Contains(err.Error(), "shorthand") { // as a negative number is taken for
+			err = fmt.Errorf("%w; to take credits away, give --deduct and no minus sign", err)
+		}
+		return usageError(cmd, err)
+	})
 	deduct := cmd.Flags().Bool("deduct", false, "take the credits away")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
@@ -191,7 +197,9 @@ func (a *app) topUpCommand() *cobra.Command {
 			topUp.Amount = -max(topUp.Amount, -topUp.Amount)
 		}
 		entry, err := c.TopUp(ctx, args[0], topUp)
-		if err != nil {
+		if api.ReasonOf(err) == api.ReasonConflict {
+			return errors.New(strings.Replace(err.Error(), api.IdempotencyHeader, "--id", 1))
+		} else if err != nil {
 			return err
 		}
 		account, err := c.GetAccount(ctx, args[0])

@@ -4,6 +4,7 @@ package cli
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -96,7 +97,14 @@ func exitWith(cmd *cobra.Command, err error) int {
 
 // remedy adds what only the command line knows.
 func remedy(err error) string {
+	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
+	case untrusted:
+		return "; if the server's certificate is a private one, set SSL_CERT_FILE to its CA's file"
+	case errors.Is(err, client.ErrNotMayfly) && strings.Contains(err.Error(), "http://") && strings.Contains(err.Error(), "400 Bad Request"):
+		return "; if the server has TLS, MAYFLY_URL must begin with https://"
+	case strings.Contains(err.Error(), api.ActAsHeader):
+		return " (here that is --account, or MAYFLY_ACCOUNT)"
 	case api.ReasonOf(err) == api.ReasonOverQuota:
 		return " (`mayfly whoami` shows the quotas)"
 	case strings.Contains(err.Error(), "cold_boot"):

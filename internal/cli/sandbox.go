@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,7 +37,9 @@ func resolve(ctx context.Context, c *client.Client, idOrName string) (string, er
 		return idOrName, nil
 	}
 	found, err := c.List(ctx, client.ListOptions{Name: idOrName, Limit: 1})
-	if err != nil {
+	if api.ReasonOf(err) == api.ReasonForbidden && strings.HasPrefix(os.Getenv("MAYFLY_API_KEY"), api.TokenPrefix) {
+		return "", api.Errorf(api.ReasonForbidden, "a sandbox's token cannot look up names; give the sandbox's id")
+	} else if err != nil {
 		return "", err
 	}
 	if len(found) == 0 || found[0].Name != idOrName {

@@ -45,8 +45,8 @@ func parseSeconds(text string) (int64, error) {
 func wholeOr(zero, unit string) func(string) (int64, error) {
 	return func(text string) (int64, error) {
 		n, err := strconv.ParseInt(strings.TrimSuffix(text, unit), 10, 64)
-		if err != nil && text != zero {
-			return 0, errors.New("give a whole number, or " + zero)
+		if (err != nil || n < 1) && text != zero {
+			return 0, errors.New("give a whole number above 0, or " + zero)
 		}
 		return n, nil
 	}

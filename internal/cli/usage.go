@@ -33,8 +33,10 @@ func (a *app) usageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "usage", Short: "Show how long your sandboxes have run, and what that cost", Args: arguments(0, 0),
 		Long: `Show how long your sandboxes have run, and what that cost: by default for each of
-the last 30 days. Days and hours are UTC's. --csv prints the ledger instead, with
-a line for each stretch of each sandbox, and by default all of it.`,
+the last 30 days. Days and hours are UTC's, and only whole ones are summed.
+
+--csv prints the ledger instead, and by default all of it. It has a line for each
+stretch of running that began in the period. No stretch crosses a full hour.`,
 		Example: "  mayfly usage --by shape\n  mayfly usage --csv --from 2027-01 --to 2027-02 > january.csv",
 	}
 	addTime(cmd, &period.From, "from", "begin at this `date` or time")
@@ -48,8 +50,12 @@ a line for each stretch of each sandbox, and by default all of it.`,
 			return errors.New("--csv prints every line of the ledger, so it does not go with --json or --by")
 		case *asCSV:
 			return exportLedger(ctx, c, period)
+		case *by == "day" && !cmd.Flags().Changed("by") && !inWhole(api.BucketDay, period):
+			*by, period.Bucket = "hour", api.BucketHour
 		case *by == "day" || *by == "hour":
 			period.Bucket = api.Bucket(*by)
+		case *by == "shape" && !inWhole(api.BucketDay, period):
+			period.Bucket = api.BucketHour
 		case *by != "shape":
 			return errors.New("--by must be day, hour or shape")
 		}
@@ -57,9 +63,17 @@ a line for each stretch of each sandbox, and by default all of it.`,
 		if err != nil {
 			return err
 		}
+		if !inWhole(report.Bucket, period) {
+			warn("only whole %ss are summed, so this is from %s to %s", report.Bucket, report.From.UTC().Format(time.RFC3339), report.To.UTC().Format(time.RFC3339))
+		}
 		return format.print(report, func(t *table) { tabulateUsage(t, report, *by) })
 	})
 	return cmd
+}
+
+// inWhole reports whether a period begins and ends with a bucket, where it is given.
+func inWhole(bucket api.Bucket, p api.Period) bool {
+	return p.From.Truncate(bucket.Length()).Equal(p.From) && p.To.Truncate(bucket.Length()).Equal(p.To)
 }
 
 func exportLedger(ctx context.Context, c *client.Client, period api.Period) error {

@@ -51,7 +51,7 @@ type Host interface {
 	Sandboxes() []host.Ref
 	Deaths() <-chan host.Death
 
-	Pause(ctx context.Context, ref host.Ref) (host.Paused, error)
+	Pause(ctx context.Context, ref host.Ref, fate string) (host.Paused, error)
 	Save(ctx context.Context, ref host.Ref, name string, diskOnly bool) error
 	HasSaved(ctx context.Context, name string) (bool, error)
 	CheckSaved(ctx context.Context, name string) error

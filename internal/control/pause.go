@@ -45,8 +45,11 @@ func (c *Control) pause(ctx context.Context, sb *store.Sandbox, reason string) (
 	if _, err := c.move(ctx, sb.ID, api.StatusPausing, reason, func(sb *store.Sandbox) { sb.Saved = ref.PauseName() }); err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	vm, err := c.host.Pause(ctx, ref)
+	began, fate := time.Now(), "was paused"
+	if reason != "" {
+		fate += " (" + reason + ")"
+	}
+	vm, err := c.host.Pause(ctx, ref, fate+"; what it was running goes on if it is resumed, but without this connection")
 	if err != nil {
 		_, undoErr := c.move(ctx, sb.ID, api.StatusRunning, "", func(sb *store.Sandbox) { sb.StartedAt = began })
 		return nil, errors.Join(err, undoErr)

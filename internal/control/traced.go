@@ -52,9 +52,9 @@ func (h traced) Stop(ctx context.Context, ref host.Ref, fate string) (_ host.Log
 	return h.Host.Stop(ctx, ref, fate)
 }
 
-func (h traced) Pause(ctx context.Context, ref host.Ref) (_ host.Paused, err error) {
+func (h traced) Pause(ctx context.Context, ref host.Ref, fate string) (_ host.Paused, err error) {
 	defer span(ctx, "host pause", ref)(&err)
-	return h.Host.Pause(ctx, ref)
+	return h.Host.Pause(ctx, ref, fate)
 }
 
 func (h traced) Save(ctx context.Context, ref host.Ref, name string, diskOnly bool) (err error) {

@@ -27,8 +27,8 @@ const (
 )
 
 // Pause saves a sandbox's VM durably as ref.PauseName, and ends it. If that fails,
-// the VM goes on running.
-func (h *Host) Pause(ctx context.Context, ref Ref) (paused Paused, err error) {
+// the VM goes on running. fate is as for Stop.
+func (h *Host) Pause(ctx context.Context, ref Ref, fate string) (paused Paused, err error) {
 	err = h.capture(ctx, ref, func(v *vm, c *capture) error {
 		c.name = ref.PauseName()
 		s, err := c.write(ctx, false, func(disk string) error { return os.Link(v.disk(), disk) })
@@ -36,7 +36,7 @@ func (h *Host) Pause(ctx context.Context, ref Ref) (paused Paused, err error) {
 			return err
 		}
 		c.stopped, c.quiesced = false, false
-		paused.Ran, paused.Logs = c.ran, h.retire(v, "was paused; what it was running goes on when it is resumed, but without this connection")
+		paused.Ran, paused.Logs = c.ran, h.retire(v, fate)
 		h.finish(s) // only now, when the VM no longer has the parent's memory
 		return nil
 	})

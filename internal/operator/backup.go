@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -103,13 +104,20 @@ A running sandbox stands still while it is saved, as for a fork, and is restored
 as paused. A FILE that ends in .zst is compressed, and - is stdout.`,
 		Example: "  mayfly admin backup /srv/backups/mayfly.tar.zst",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.Contains([]string{".gz", ".tgz", ".xz", ".bz2", ".zip"}, filepath.Ext(args[0])) {
+				return errors.New("a backup is a tar archive, and zstd its only compression; end the name in .tar or .tar.zst")
+			}
+			if os.Getenv("MAYFLY_URL") != "" && !cmd.Flags().Changed("data-dir") {
+				fmt.Fprintln(os.Stderr, "mayfly: a backup is always of this machine's server, whatever MAYFLY_URL says")
+			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
 			size, err := writeBackup(args[0], func(to io.Writer) error { return fetchBackup(ctx, p, skipRunning, to) })
 			if err != nil || args[0] == "-" {
 				return err
 			}
-			return report(asJSON, map[string]any{"file": args[0], "bytes": size}, "wrote %s, %s; it has the server's keys, so keep it private\n", args[0], humanize.IBytes(uint64(size)))
+			return report(asJSON, map[string]any{"file": args[0], "bytes": size},
+				"wrote %s, %s, from %s on this machine; it has the server's keys, so keep it private\n", args[0], humanize.IBytes(uint64(size)), p.data)
 		},
 	}
 	p.addDataFlag(cmd)

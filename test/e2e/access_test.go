@@ -306,6 +306,7 @@ func TestATokenWorksUntilItIsRevoked(t *testing.T) {
 	token := as(ann.Key, "sandbox", "token", "create", b.Name).ok(t)
 	equal(t, "the CLI with a token", as(token, "sandbox", "exec", b.ID, "--", "hostname").ok(t), b.Name)
 	as(token, "sandbox", "list").failed(t, 1, "token does not cover")
+	as(token, "sandbox", "get", b.Name).failed(t, 1, "give the sandbox's id")
 	as(ann.Key, "sandbox", "token", "create", b.Name).failed(t, 1, "rotate it")
 	must(holder(token).server.Client.Pause(ctx, b.ID))(t)
 	holder(token).resume()
@@ -333,6 +334,7 @@ func TestATokenWorksUntilItIsRevoked(t *testing.T) {
 	equal(t, "the audit log", strings.Join(log, "\n"), `admin create-account 200
 ann create-sandbox 200
 ann create-token 200
+ann list-sandboxes 403
 ann list-sandboxes 403
 ann create-token 409
 ann pause-sandbox 202

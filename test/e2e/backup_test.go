@@ -30,6 +30,7 @@ func TestBackupAndRestore(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "backup.tar")
 	contains(t, "backup", newCLI(t, "admin", "backup", file).local(s).run().ok(t), "keep it private")
 	equal(t, "its mode", must(os.Stat(file))(t).Mode(), 0o600)
+	newCLI(t, "admin", "backup", file+".gz").local(s).run().failed(t, 1, ".tar.zst")
 	saved := *running
 	running.testify() // it has run on
 	equal(t, "its history", history(t, s, running.ID), "creating,running")

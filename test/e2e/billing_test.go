@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/client"
@@ -80,6 +81,11 @@ func TestBilling(t *testing.T) {
 	equal(t, "the balance after it", balance(), before-scored.Cost)
 
 	contains(t, "usage", asAnn("usage", "--by", "shape").ok(t), "s-1vcpu-1gb", "CREDITS", balance().String()+" credits")
+	earlier := time.Now().UTC().Add(-3 * time.Hour).Truncate(time.Hour)
+	part := asAnn("usage", "--by", "shape", "--json", "--from", earlier.Add(time.Minute).Format(time.RFC3339), "--to", earlier.Add(time.Hour).Format(time.RFC3339))
+	equal(t, "an earlier part of the day", decode[api.UsageReport](t, part.stdout).Total, api.Consumed{})
+	contains(t, "the warning", part.stderr, "only whole hours are summed, so this is from "+earlier.Format(time.RFC3339))
+	asAnn("admin", "settings", "--keep-audit", "0").failed(t, 1, "above 0, or forever")
 	rows := must(csv.NewReader(strings.NewReader(asAnn("usage", "--csv").ok(t))).ReadAll())(t)
 	var sum api.Credits
 	for _, row := range rows[1:] {
@@ -112,7 +118,8 @@ func TestTheCPURule(t *testing.T) {
 	ctx, s := t.Context(), ownServer(t, "--pool-max", "0")
 	busy, idle := createOn(t, s, api.CreateRequest{}), createOn(t, s, api.CreateRequest{})
 	busy.sh("head -c 64M /dev/zero >/dev/shm/held")
-	busy.background("while :; do :; done")
+	spinning := busy.start(script("echo up; while :; do :; done"))
+	spinning.out.await(t, "up")
 	load, rest := must(s.Client.SandboxMetrics(ctx, busy.ID))(t), must(s.Client.SandboxMetrics(ctx, idle.ID))(t)
 	if load.CPUPct <= rest.CPUPct || load.MemoryBytes < rest.MemoryBytes+32<<20 || load.MemoryLimitBytes != 1<<30 {
 		t.Errorf("the busy one has %+v, and the idle one %+v", load, rest)
@@ -121,6 +128,8 @@ func TestTheCPURule(t *testing.T) {
 	newCLI(t, "admin", "settings", "--cpu-rule", "15%", "--cpu-rule-time", "10s").local(s).run().ok(t)
 	reason := busy.await(api.StatusPaused).StatusReason
 	contains(t, "the reason", reason, "% of its CPU for 10 s, and this server allows 15%")
+	<-spinning.done
+	contains(t, "what its caller is told", fmt.Sprint(spinning.err), reason)
 	equal(t, "the idle one", idle.refresh().Status, api.StatusRunning)
 	equal(t, "its readings outlast it", len(must(s.Client.LoadSeries(ctx, busy.ID))(t).Points) > 0, true)
 	equal(t, "its timeline's reason", must(s.Client.Timeline(ctx, busy.ID, client.Part{Limit: 1}))(t).Data[0].Reason, reason)

@@ -35,7 +35,8 @@ func TestTLS(t *testing.T) {
 	trusting := func(args ...string) *cli {
 		return newCLI(t, args...).env("MAYFLY_URL="+s.URL, "MAYFLY_API_KEY="+s.Key, "SSL_CERT_FILE="+cert)
 	}
-	trusting("whoami").env("SSL_CERT_FILE=").run().failed(t, 1, "certificate")
+	trusting("whoami").env("SSL_CERT_FILE=").run().failed(t, 1, "certificate", "SSL_CERT_FILE")
+	trusting("whoami").env("MAYFLY_URL="+strings.Replace(s.URL, "https", "http", 1)).run().failed(t, 1, "must begin with https://")
 	id := decode[api.Sandbox](t, trusting("sandbox", "create", "--json").run().ok(t)).ID
 	equal(t, "stdin and a stream", trusting("sandbox", "exec", id, "--", "cat").stdin(strings.NewReader("a")).run().ok(t), "a")
 	shell := trusting("sandbox", "shell", id).atTerminal()
