@@ -282,6 +282,9 @@ func TestEveryRouteKeepsAccountsApart(t *testing.T) {
 	})
 
 	equal(t, "what ann has", ann.state(), before)
+	// An upload shows only by being used: were it gone, this request would be refused.
+	last, _ := build(t, ann.server, api.TemplateRequest{Name: "last", Dockerfile: "FROM a.test/none:1", Context: ann.byID["upload"]})
+	equal(t, "a build from ann's upload", last.Status.Ended(), true)
 }
 
 func TestATokenWorksUntilItIsRevoked(t *testing.T) {

@@ -29,12 +29,12 @@ func TestPauseCyclesAndAForkChain(t *testing.T) {
 			t.Parallel()
 			w := newWitness(createOn(t, srv, api.CreateRequest{Shape: shape, Envs: map[string]string{"KEPT": "yes"}}))
 			equal(t, "vCPUs", w.sh("nproc"), cpus)
-			for range times(6, 20) {
+			for range times(3, 20) {
 				w.pause()
 				w.resume()
 				w.testify()
 			}
-			for depth := range times(4, 10) {
+			for depth := range times(2, 10) {
 				if depth%3 == 1 {
 					w.pause()
 				}

@@ -15,10 +15,12 @@ var wholeOnly = []string{
 	"TestStartCommand", "TestSavedArchive", "TestPrivateMuslImage", "TestFailingStep", "TestCancelledBuild", "TestFirstUseIsOneSharedBuildWithProgress",
 	// Saved state
 	"TestDamageIsRefusedAndFound", "TestAStateFromAnotherHostIsRefusedAndCanBeColdBooted", "TestDiskSnapshotsAndResize", "TestPauseInTheMiddleOfTransfers",
+	"TestForksThatStartPaused",
 	// Scoring
-	"TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
+	"TestEvalOurExamples", "TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
 	// Limits
 	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestTheCPURule", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
+	"TestShapeLimits", "TestSlowAndVanishedClients", "TestIdleExitWaitsForSandboxes",
 }
 
 // takeSlice leaves those out, unless tests were asked for by name.
