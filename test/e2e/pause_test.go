@@ -24,12 +24,16 @@ var aboutTheHost = regexp.MustCompile(`.*warning: (.* exceeds the recommended cp
 
 func TestPauseCyclesAndAForkChain(t *testing.T) {
 	t.Parallel()
-	for shape, cpus := range map[string]string{api.DefaultShape: "1", "s-2vcpu-2gb": "2"} {
+	shapes := map[string]string{api.DefaultShape: "1"}
+	if full {
+		shapes["s-2vcpu-2gb"] = "2"
+	}
+	for shape, cpus := range shapes {
 		t.Run(shape, func(t *testing.T) {
 			t.Parallel()
 			w := newWitness(createOn(t, srv, api.CreateRequest{Shape: shape, Envs: map[string]string{"KEPT": "yes"}}))
 			equal(t, "vCPUs", w.sh("nproc"), cpus)
-			for range times(3, 20) {
+			for range times(6, 20) {
 				w.pause()
 				w.resume()
 				w.testify()

@@ -8,19 +8,24 @@ import (
 	"strings"
 )
 
-// wholeOnly are left to `make test-full`, so that `make test` fits its 30 minutes on two cores. Most
-// wait for a boot or a build of their own, and each has a test of its kind that stays.
+// wholeOnly are left to `make test-full`, so that `make test` fits its 30 minutes on two cores.
+// Each has a test of its kind that stays.
 var wholeOnly = []string{
 	// Images and templates
 	"TestStartCommand", "TestSavedArchive", "TestPrivateMuslImage", "TestFailingStep", "TestCancelledBuild", "TestFirstUseIsOneSharedBuildWithProgress",
 	// Saved state
 	"TestDamageIsRefusedAndFound", "TestAStateFromAnotherHostIsRefusedAndCanBeColdBooted", "TestDiskSnapshotsAndResize", "TestPauseInTheMiddleOfTransfers",
-	"TestForksThatStartPaused",
+	"TestForksThatStartPaused", "TestForksAmongStartingCommands", "TestPauseWithAStreamInFlight",
+	// Lifetimes
+	"TestAsTimePasses", "TestConflictingCallsEndInALegalState", "TestRunsSandboxGoesAfterItsClientIsKilled", "TestIdleExitWaitsForSandboxes",
 	// Scoring
 	"TestEvalOurExamples", "TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
+	"TestVerdictsHaveTimeMemoryAndOutput", "TestRightProgramsAreNotFailed", "TestJudgeWaitsForRoom",
 	// Limits
 	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestTheCPURule", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
-	"TestShapeLimits", "TestSlowAndVanishedClients", "TestIdleExitWaitsForSandboxes",
+	"TestShapeLimits", "TestSlowAndVanishedClients", "TestGuestOutOfMemory", "TestBandwidthQuota", "TestTheTimeOfHooksIsMetered",
+	// Clients
+	"TestTryTheExample", "TestLifecycleVerbs", "TestFirewallVerbs", "TestEQVPSTasksOutlastTheServer",
 }
 
 // takeSlice leaves those out, unless tests were asked for by name.
