@@ -25,7 +25,7 @@ var aboutTheHost = regexp.MustCompile(`.*warning: (.* exceeds the recommended cp
 func TestPauseCyclesAndAForkChain(t *testing.T) {
 	t.Parallel()
 	shapes := map[string]string{api.DefaultShape: "1"}
-	if full {
+	if !sliced() {
 		shapes["s-2vcpu-2gb"] = "2"
 	}
 	for shape, cpus := range shapes {
@@ -38,7 +38,7 @@ func TestPauseCyclesAndAForkChain(t *testing.T) {
 				w.resume()
 				w.testify()
 			}
-			for depth := range times(2, 10) {
+			for depth := range times(3, 10) {
 				if depth%3 == 1 {
 					w.pause()
 				}

@@ -28,9 +28,13 @@ var wholeOnly = []string{
 	"TestTryTheExample", "TestLifecycleVerbs", "TestFirewallVerbs", "TestEQVPSTasksOutlastTheServer",
 }
 
-// takeSlice leaves those out, unless tests were asked for by name.
+// sliced reports whether slow tests and cases are left out. Those asked for by name never are.
+func sliced() bool {
+	return !full && flag.Lookup("test.run").Value.String() == ""
+}
+
 func takeSlice() error {
-	if flag.Parse(); full || flag.Lookup("test.run").Value.String() != "" {
+	if flag.Parse(); !sliced() {
 		return nil
 	}
 	fmt.Println("LEFT TO make test-full:", strings.Join(wholeOnly, " "))

@@ -23,8 +23,10 @@ func TestOnAFilesystemOfItsOwn(t *testing.T) {
 			t.Parallel()
 			own := onOwnDisk(t, reflinks)
 			own.forksShareWhatTheyCan(reflinks)
-			if full || !reflinks {
+			if !sliced() {
 				own.fillsDuringAPause()
+			}
+			if !sliced() || !reflinks {
 				own.losesPower()
 			}
 		})
