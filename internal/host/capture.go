@@ -186,7 +186,10 @@ func (v *vm) wake(ctx context.Context) bool {
 	// Attached first, so that the time is not old when it arrives.
 	err := v.agent.Require(ctx, protocol.OpWake)
 	if err == nil {
-		_, err = v.agent.Call(ctx, protocol.Request{Op: protocol.OpWake, UnixNano: time.Now().UnixNano()}, protocol.Streams{})
+		now := time.Now()
+		if err = v.setClock(ctx, now); err == nil {
+			v.keepTime(ctx, now)
+		}
 	}
 	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
 		return false

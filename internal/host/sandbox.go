@@ -107,6 +107,7 @@ func (h *Host) assign(ctx context.Context, v *vm, b *base, ref Ref, spec Spec) (
 	if err := v.claim(ctx, protocol.Claim{Hostname: spec.Hostname, Env: spec.Env, Wake: spec.Template.resumes() || b.start != nil, Same: spec.Same}); err != nil {
 		return fmt.Errorf("claim a VM: %w", v.explain(err))
 	}
+	v.keepTime(ctx, v.claimedAt)
 	if spec.GrowToMiB > 0 {
 		if err := v.grow(ctx, spec.GrowToMiB); err != nil {
 			return h.callError(v, err)

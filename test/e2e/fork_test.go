@@ -63,7 +63,7 @@ if not os.fork():
 	random := map[string]bool{}
 	for _, child := range children {
 		child.hasTheTime()
-		for value := range strings.FieldsSeq(child.sh("od -An -N16 -tx8 /dev/urandom | tr -d ' '; cat /dev/shm/first; touch /stop")) {
+		for value := range strings.FieldsSeq(child.sh("od -An -N16 -tx8 /dev/urandom | tr -d ' '; until [ -s /dev/shm/first ]; do sleep 0.1; done; cat /dev/shm/first; touch /stop")) {
 			random[value] = true
 		}
 		equal(t, "it shares memory", os.SameFile(child.mappedMemory(), children[0].mappedMemory()), true)
