@@ -159,3 +159,5 @@ test/sdk/node_modules: test/sdk/package-lock.json | test-packages
 	@touch $@
 
 include sdk/python/sdk.mk sdk/typescript/sdk.mk
+
+-include test/services/services.mk deploy/deploy.mk

@@ -58,6 +58,7 @@ type CreateRequest struct {
 	ColdBoot   bool   `json:"cold_boot,omitempty" doc:"Boot from the snapshot's disk, and leave out its memory"`
 
 	Networks             []NetworkRef `json:"networks,omitempty" doc:"Private networks to join"`
+	Disks                []DiskMount  `json:"disks,omitempty" doc:"Buckets to mount"`
 	IngressEnabled       bool         `json:"ingress_enabled,omitempty" doc:"Give its ports URLs"`
 	IngressTokenRequired bool         `json:"ingress_token_required,omitempty" doc:"Those URLs need a token"`
 	Lifetime

@@ -44,12 +44,13 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 		source = c.fromSnapshot
 	}
 	template, err := source(ctx, sb, request)
-	var egressErr, networksErr, keysErr error
+	var egressErr, networksErr, keysErr, disksErr error
 	sb.SSHKeys, keysErr = withKeys(nil, request.SSHKeys)
 	sb.Egress, egressErr = c.rulesFor(request.Egress)
 	sb.Networks, networksErr = c.networkIDs(ctx, owner, request.Networks)
+	sb.Mounts, disksErr = c.mountsFor(ctx, sb, request.Disks)
 	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
-		egressErr, networksErr, keysErr, checkEnv("envs", request.Envs), checkLabels(request.Labels),
+		egressErr, networksErr, keysErr, disksErr, checkEnv("envs", request.Envs), checkLabels(request.Labels),
 		checkTimeoutSeconds(request.TimeoutSeconds, request.TimeoutMinutes != 0), checkLifetime(request.Lifetime, request.TimeoutSeconds > 0))
 	if err == nil { // before anything is pulled or built for it
 		err = c.store.Admit(ctx, owner, store.FootprintOf(sb), true)
@@ -195,6 +196,7 @@ func (c *Control) startAll(ctx context.Context, template host.Template, env map[
 		return nil, err
 	}
 	for _, sb := range started {
+		c.mountDisks(ctx, sb)
 		if c.listenTo(sb); template.Saved != "" {
 			c.adoptProcesses(sb, false)
 		}

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -26,6 +27,8 @@ type Networking struct {
 	Quota int64
 	// URLOf returns the template of a sandbox's URLs.
 	URLOf func(id string) string
+	// Dial connects to an address that a user has chosen, unless that is private.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // needNetwork refuses what a host with no network could only pretend to do.

@@ -100,7 +100,7 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	child := store.Sandbox{
 		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved, StartsPaused: request.StartPaused,
 		Shape: source.Shape, VCPU: source.VCPU, CPUMillis: source.CPUMillis, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
-		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime, SSHKeys: source.SSHKeys,
+		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime, SSHKeys: source.SSHKeys, Mounts: source.Mounts,
 		Egress: source.Egress, Networks: source.Networks, BandwidthQuota: c.networking.Quota, Ingress: source.Ingress, IngressTokenRequired: source.IngressTokenRequired,
 	}
 	if len(request.Egress) > 0 {

@@ -131,6 +131,7 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 		return nil, err
 	}
 	c.activity.touch(sb.ID, 0)
+	c.mountDisks(ctx, running)
 	c.listenTo(running)
 	c.adoptProcesses(running, spec.Same)
 	c.releaseLater(sb.Saved)

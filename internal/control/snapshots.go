@@ -27,7 +27,7 @@ func (c *Control) CreateSnapshot(ctx context.Context, owner, id string, request 
 		return api.Snapshot{}, err
 	}
 	defer unlock()
-	if err := cmp.Or(need(sb, api.StatusRunning, api.StatusPaused, api.StatusError), c.host.CheckRoom(ctx, 0, 0)); err != nil {
+	if err := cmp.Or(need(sb, api.StatusRunning, api.StatusPaused, api.StatusError), maySnapshot(sb), c.host.CheckRoom(ctx, 0, 0)); err != nil {
 		return api.Snapshot{}, err
 	}
 	ctx = context.WithoutCancel(ctx)

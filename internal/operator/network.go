@@ -97,7 +97,7 @@ func (o *networkOptions) check(dataDir string) error {
 }
 
 func (o *networkOptions) forControl(urlOf func(id string) string) control.Networking {
-	return control.Networking{Presets: o.presets, DefaultEgress: o.defaultEgress, Quota: o.quota, URLOf: urlOf}
+	return control.Networking{Presets: o.presets, DefaultEgress: o.defaultEgress, Quota: o.quota, URLOf: urlOf, Dial: o.config.Dial}
 }
 
 // checkNetwork is doctor's. Sandboxes run without a network, so that is no failure.

@@ -34,7 +34,6 @@ func (s *server) sandboxRoutes() {
 // Unsupported lists the fields of CreateOS's create, fork and edit that this version lacks.
 // Fields that neither knows are ignored, as CreateOS ignores them.
 type Unsupported struct {
-	Disks          any `json:"disks,omitempty" hidden:"true"`
 	HostID         any `json:"host_id,omitempty" hidden:"true"`
 	NodeSelector   any `json:"node_selector,omitempty" hidden:"true"`
 	BandwidthQuota any `json:"bandwidth_quota_bytes,omitempty" hidden:"true"`

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -39,6 +40,7 @@ type Sandbox struct {
 	EnvNames              []string
 	EnvSealed             []byte
 	SSHKeys               []string
+	Mounts                []Mount
 	Origin
 
 	// Saved names the saved state that it is paused in, or is on its way to or from.
@@ -86,7 +88,7 @@ const (
 		timeout_minutes, sigterm_before_expiry, auto_pause_seconds, destroy_idle_seconds, sigterm_sent, spawn_nanos,
 		running_at, ended_at, expires_at, paused_at, resumed_at,
 		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch, ssh_keys,
-		metered_at, ran_micros, hourly, cost, serial`
+		metered_at, ran_micros, hourly, cost, serial, mounts`
 	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at, request_key, request_digest, cpu_millis`
 	selectSandboxes = `SELECT ` + columns + ` FROM sandboxes WHERE `
 )
@@ -97,7 +99,7 @@ func (sb *Sandbox) changingFields() []any {
 		&sb.TimeoutMinutes, &sb.SigtermBeforeExpiry, &sb.AutoPauseAfterSeconds, &sb.DestroyAfterIdleSeconds, &sb.SigtermSent, &sb.Spawn,
 		asMicros{&sb.RunningAt}, asMicros{&sb.EndedAt}, asMicros{&sb.ExpiresAt}, asMicros{&sb.PausedAt}, asMicros{&sb.ResumedAt},
 		asJSON{&sb.Egress}, asJSON{&sb.Networks}, &sb.IP, &sb.BandwidthQuota, &sb.Ingress, &sb.IngressTokenRequired, &sb.IngressEpoch, asJSON{&sb.SSHKeys},
-		asMicros{&sb.Meter.Since}, &sb.Meter.RanMicros, &sb.Meter.Hourly, &sb.Meter.Cost, &sb.serial,
+		asMicros{&sb.Meter.Since}, &sb.Meter.RanMicros, &sb.Meter.Hourly, &sb.Meter.Cost, &sb.serial, asJSON{&sb.Mounts},
 	}
 }
 
@@ -121,7 +123,7 @@ func (s *Store) AddSandboxes(ctx context.Context, pickName func(attempt int) str
 			return err
 		}
 		for _, sb := range all {
-			if err := checkNetworks(ctx, tx, sb.Networks); err != nil {
+			if err := cmp.Or(checkNetworks(ctx, tx, sb.Networks), checkMounts(ctx, tx, sb.Mounts)); err != nil {
 				return err
 			}
 			err := ErrNameTaken
@@ -169,11 +171,11 @@ func (s *Store) Update(ctx context.Context, change Change, ids ...string) (updat
 				return err
 			}
 			updated = append(updated, sb)
-			was, wasBorn, joined := sb.Status, sb.born(), len(sb.Networks)
+			was, wasBorn, joined, mounted := sb.Status, sb.born(), len(sb.Networks), len(sb.Mounts)
 			if err := change(sb, now); err != nil {
 				return err
 			}
-			err = checkNetworks(ctx, tx, sb.Networks[min(joined, len(sb.Networks)):])
+			err = cmp.Or(checkNetworks(ctx, tx, sb.Networks[min(joined, len(sb.Networks)):]), checkMounts(ctx, tx, sb.Mounts[min(mounted, len(sb.Mounts)):]))
 			if err == nil && sb.Status != was {
 				err = s.followStatus(ctx, tx, sb, wasBorn, now)
 			}
