@@ -38,6 +38,7 @@ const (
 	ReasonNoCapacity       Reason = "no_capacity"
 	ReasonPreparing        Reason = "preparing"
 	ReasonDiskFull         Reason = "disk_full"
+	ReasonUnavailable      Reason = "unavailable"
 )
 
 var statusOf = map[Reason]int{
@@ -62,6 +63,7 @@ var statusOf = map[Reason]int{
 	ReasonRegistry:         http.StatusBadGateway,
 	ReasonNoCapacity:       http.StatusServiceUnavailable,
 	ReasonPreparing:        http.StatusServiceUnavailable,
+	ReasonUnavailable:      http.StatusServiceUnavailable,
 	ReasonDiskFull:         http.StatusInsufficientStorage,
 }
 

@@ -20,7 +20,9 @@ type EditRequest struct {
 
 // ResumeRequest resumes a sandbox.
 type ResumeRequest struct {
-	ColdBoot bool `json:"cold_boot,omitempty" doc:"Boot from its disk, and give up its memory and processes"`
+	ColdBoot    bool   `json:"cold_boot,omitempty" doc:"Boot from its disk, and give up its memory and processes"`
+	HostID      string `json:"host_id,omitempty" maxLength:"63" doc:"For operators: the host to resume it on"`
+	LastDurable bool   `json:"last_durable,omitempty" doc:"Go back to its last state that reached the bucket, and give up any later one, as when that was on a host that is lost"`
 }
 
 // ForkRequest copies a sandbox. What it leaves out is inherited.
@@ -33,6 +35,8 @@ type ForkRequest struct {
 	Labels      map[string]string `json:"labels,omitempty" doc:"Merged into the source's"`
 	Egress      []string          `json:"egress,omitempty" doc:"In place of the source's"`
 	SSHKeys     []string          `json:"ssh_pubkeys,omitempty" doc:"In place of the source's"`
+
+	Placement
 
 	IngressEnabled       *bool `json:"ingress_enabled,omitempty"`
 	IngressTokenRequired *bool `json:"ingress_token_required,omitempty"`

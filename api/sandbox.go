@@ -61,6 +61,7 @@ type CreateRequest struct {
 	Disks                []DiskMount  `json:"disks,omitempty" doc:"Buckets to mount"`
 	IngressEnabled       bool         `json:"ingress_enabled,omitempty" doc:"Give its ports URLs"`
 	IngressTokenRequired bool         `json:"ingress_token_required,omitempty" doc:"Those URLs need a token"`
+	Placement
 	Lifetime
 	TimeoutSeconds int `json:"timeout_seconds,omitempty" doc:"In place of timeout_minutes: destroy it after 1 to 2592000 seconds. It sets only expires_at, which a fork inherits as it is"`
 
@@ -112,6 +113,11 @@ type Sandbox struct {
 	ExpiresAt      *Time             `json:"expires_at,omitempty" format:"date-time"`
 	ForkedFrom     string            `json:"forked_from,omitempty"`
 	SnapshotID     string            `json:"snapshot_id,omitempty" doc:"The snapshot that it was created from, or last rolled back to"`
+
+	HostID       string            `json:"host_id,omitempty" doc:"In a cluster, the host that it runs on, or last ran on"`
+	NodeSelector map[string]string `json:"node_selector,omitempty"`
+	Durable      bool              `json:"durable,omitempty" doc:"It is paused, and that state is safe in the server's bucket"`
+	DurableAt    *Time             `json:"durable_at,omitempty" format:"date-time" doc:"When its last state that reached the bucket was saved. If its host is lost, it can go back to that"`
 
 	SSHKeys              []string `json:"ssh_pubkeys,omitempty"`
 	Networks             []string `json:"network_ids,omitempty"`

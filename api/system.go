@@ -38,17 +38,6 @@ type SystemInfo struct {
 	Warming   int    `json:"warming" doc:"VMs on their way into the pool"`
 }
 
-// Host describes a machine that runs sandboxes, in CreateOS's terms.
-type Host struct {
-	ID       string   `json:"id"`
-	Status   string   `json:"status" doc:"Always active"`
-	FreeMiB  int      `json:"free_mib" doc:"Memory for VMs, less the shapes of those that run. Memory is overcommitted, so at 0 more may still fit"`
-	VMCount  int      `json:"vm_count" doc:"VMs that serve a sandbox"`
-	CPUs     int      `json:"cpus"`
-	MemMiB   int      `json:"mem_mib" doc:"Memory for VMs"`
-	Rootfses []string `json:"rootfses" doc:"As in /v1/rootfs"`
-}
-
 // Done is the answer of a call that has nothing to report.
 type Done struct {
 	OK bool `json:"ok"`

@@ -76,7 +76,7 @@ func (c *Control) Network(ctx context.Context, owner, idOrName string) (api.Netw
 func (c *Control) DeleteNetwork(ctx context.Context, owner, idOrName string) error {
 	n, err := c.findNetwork(ctx, owner, idOrName)
 	if err == nil {
-		err = c.store.DeleteNetwork(ctx, n.ID)
+		err = c.store.DeleteNetwork(ctx, owner, n.ID)
 	}
 	if errors.Is(err, store.ErrInUse) {
 		return api.Errorf(api.ReasonConflict, "network %s has members; detach or destroy them first", n.Name)

@@ -57,7 +57,7 @@ func (s *Store) AddAccount(ctx context.Context, account *Account, key *Key) erro
 
 // EditAccount changes an account's role, suspension and quotas.
 func (s *Store) EditAccount(ctx context.Context, id string, edit func(*Account)) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(id), func(ctx context.Context, tx *sql.Tx) error {
 		a, err := queryOne[Account](ctx, tx, selectAccounts+`id = $1`, id)
 		if err != nil {
 			return err

@@ -3,13 +3,11 @@ package store
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
+	"errors"
 	"maps"
 	"math/big"
 	"math/bits"
 	"slices"
-
-	"modernc.org/sqlite"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
@@ -37,20 +35,6 @@ const (
 	blockSerials = 2048
 )
 
-// In SQL, bit(n) is a bitmap that has only n, and flip(a, b) is a with the bits of b changed.
-func init() {
-	sqlite.MustRegisterDeterministicScalarFunction("bit", 1, func(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value, error) {
-		n, _ := args[0].(int64)
-		return new(big.Int).SetBit(new(big.Int), int(n), 1).Bytes(), nil
-	})
-	sqlite.MustRegisterDeterministicScalarFunction("flip", 2, func(_ *sqlite.FunctionContext, args []driver.Value) (driver.Value, error) {
-		a, _ := args[0].([]byte)
-		b, _ := args[1].([]byte)
-		set := new(big.Int).SetBytes(a)
-		return set.Xor(set, new(big.Int).SetBytes(b)).Bytes(), nil
-	})
-}
-
 // indexEnded enters a sandbox that has ended. The caller writes its serial.
 func indexEnded(ctx context.Context, tx *sql.Tx, sb *Sandbox) error {
 	if sb.Kind != KindUser {
@@ -59,32 +43,33 @@ func indexEnded(ctx context.Context, tx *sql.Tx, sb *Sandbox) error {
 	if err := tx.QueryRowContext(ctx, `UPDATE accounts SET ended = ended + 1 WHERE id = $1 RETURNING ended`, sb.Owner).Scan(&sb.serial); err != nil {
 		return err
 	}
-	return forEachTag(ctx, tx, sb, `INSERT INTO ended_tags VALUES ($1, $2, $3, $4, $5)`,
-		`INSERT INTO ended_sets VALUES ($1, $2, $3, $4, $6, 1, bit($7))
-			ON CONFLICT (owner, key, value, status, block) DO UPDATE SET count = count + 1, members = flip(members, excluded.members)`)
+	return setTags(ctx, tx, sb, 1, `INSERT INTO ended_tags VALUES ($1, $2, $3, $4, $5)`)
 }
 
 func unindexEnded(ctx context.Context, tx *sql.Tx, sb *Sandbox) error {
 	if sb.Kind != KindUser {
 		return nil
 	}
-	return forEachTag(ctx, tx, sb, `DELETE FROM ended_tags WHERE `+thisTag+` AND sandbox_id = $5`,
-		`DELETE FROM ended_sets WHERE `+thisTag+` AND block = $6 AND count = 1`,
-		`UPDATE ended_sets SET count = count - 1, members = flip(members, bit($7)) WHERE `+thisTag+` AND block = $6`)
+	return setTags(ctx, tx, sb, 0, `DELETE FROM ended_tags WHERE `+thisTag+` AND sandbox_id = $5`)
 }
 
-// forEachTag gives each query the arguments of thisTag, and then the sandbox's id, block and bit.
-func forEachTag(ctx context.Context, tx *sql.Tx, sb *Sandbox, queries ...string) error {
-	for _, query := range queries {
-		prepared, err := tx.PrepareContext(ctx, query)
-		if err != nil {
+// setTags sets or clears a sandbox's bit for each of its tags, and runs a query with the arguments of thisTag and then its id.
+func setTags(ctx context.Context, tx *sql.Tx, sb *Sandbox, bit uint, query string) error {
+	block := sb.serial / blockSerials
+	for _, t := range append(tagsOf(sb.Name, sb.Labels), tag{}) {
+		args := func(more ...any) []any { return append([]any{sb.Owner, t.key, t.value, sb.Status}, more...) }
+		var stored []byte
+		if err := tx.QueryRowContext(ctx, `SELECT members FROM ended_sets WHERE `+thisTag+` AND block = $5`, args(block)...).Scan(&stored); err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return err
 		}
-		defer prepared.Close()
-		for _, t := range append(tagsOf(sb.Name, sb.Labels), tag{}) {
-			if _, err := prepared.ExecContext(ctx, sb.Owner, t.key, t.value, sb.Status, sb.ID, sb.serial/blockSerials, sb.serial%blockSerials); err != nil {
-				return err
-			}
+		members := new(big.Int).SetBytes(stored)
+		write := statement(`DELETE FROM ended_sets WHERE `+thisTag+` AND block = $5`, args(block)...)
+		if members.SetBit(members, int(sb.serial%blockSerials), bit).Sign() != 0 {
+			write = statement(`INSERT INTO ended_sets VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (owner, key, value, status, block) DO UPDATE SET count = $6, members = $7`,
+				args(block, serialSet{0: members}.count(), members.Bytes())...)
+		}
+		if err := execAll(ctx, tx, write, statement(query, args(sb.ID)...)); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -125,7 +110,7 @@ func havingAll(ctx context.Context, tx *sql.Tx, owner string, status api.Status,
 	for i, t := range tags {
 		query, args := `SELECT block, members FROM ended_sets WHERE `+thisTag, arguments{owner, t.key, t.value, status}
 		if i > 0 {
-			query += ` AND block IN (SELECT value FROM json_each(` + args.bind(asJSON{slices.Collect(maps.Keys(found))}) + `))`
+			query += ` AND block IN (SELECT CAST(value AS BIGINT) FROM json_each(` + args.bind(asJSON{slices.Collect(maps.Keys(found))}) + `))`
 		}
 		rows, err := queryAll[setRow](ctx, tx, query, args...)
 		if err != nil {
@@ -166,7 +151,7 @@ func (f Filter) endedIDs(ctx context.Context, tx *sql.Tx, owner string, status a
 		}
 		// If matches are few, it is less work to read them all than to look for some among the rarest tag's.
 		if count <= wanted*counts[tags[0]]/count {
-			ids, err = queryTexts(ctx, tx, `SELECT id FROM sandboxes WHERE owner = $1 AND serial IN (SELECT value FROM json_each($2)) AND serial > 0
+			ids, err = queryTexts(ctx, tx, `SELECT id FROM sandboxes WHERE owner = $1 AND serial IN (SELECT CAST(value AS BIGINT) FROM json_each($2)) AND serial > 0
 				AND +id < $3 ORDER BY +id DESC LIMIT $4`, owner, asJSON{found.list()}, f.Before, wanted)
 			return ids, count, err
 		}

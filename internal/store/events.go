@@ -46,7 +46,7 @@ const trimOneIn = 251
 
 // AddNotes writes a batch. Events of a sandbox that has no record are dropped.
 func (s *Store) AddNotes(ctx context.Context, notes Notes) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
 		insert, err := tx.PrepareContext(ctx, `INSERT INTO sandbox_events (owner, sandbox_id, status, reason, at, kind, subject, ending, ref)
 			SELECT owner, id, '', $2, $3, $4, $5, $6, $7 FROM sandboxes WHERE id = $1
 			ON CONFLICT (sandbox_id, ref) WHERE ref <> '' DO UPDATE SET ending = $6 RETURNING id`)

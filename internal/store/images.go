@@ -15,29 +15,30 @@ type Image struct {
 	Image     string
 	SizeBytes int64
 	PulledAt  time.Time
+	Durable   bool
 }
 
 const (
-	imageColumns = `owner, name, digest, image, size_bytes, pulled_at`
+	imageColumns = `owner, name, digest, image, size_bytes, pulled_at, durable`
 	selectImages = `SELECT ` + imageColumns + ` FROM images WHERE `
 )
 
 func (i *Image) fields() []any {
-	return []any{&i.Owner, &i.Name, &i.Digest, &i.Image, &i.SizeBytes, asMicros{&i.PulledAt}}
+	return []any{&i.Owner, &i.Name, &i.Digest, &i.Image, &i.SizeBytes, asMicros{&i.PulledAt}, &i.Durable}
 }
 
 // SetImage records an image, in place of any that had its name.
 func (s *Store) SetImage(ctx context.Context, image *Image) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(image.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO images (`+imageColumns+`) VALUES (`+placeholders(imageColumns)+`)
-			ON CONFLICT (owner, name) DO UPDATE SET digest = $3, image = $4, size_bytes = $5, pulled_at = $6`, image.fields()...)
+			ON CONFLICT (owner, name) DO UPDATE SET digest = $3, image = $4, size_bytes = $5, pulled_at = $6, durable = $7`, image.fields()...)
 		return err
 	})
 }
 
 // DeleteImage deletes an image's record, or fails with ErrNotFound.
 func (s *Store) DeleteImage(ctx context.Context, owner, name string) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(owner), func(ctx context.Context, tx *sql.Tx) error {
 		_, err := queryOne[Image](ctx, tx, `DELETE FROM images WHERE owner = $1 AND name = $2 RETURNING `+imageColumns, owner, name)
 		return err
 	})

@@ -72,13 +72,20 @@ func (s *Store) SetKey(ctx context.Context, owner, name, secret string) error {
 			statement(`INSERT INTO accounts (id, role, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, owner, api.RoleOperator, now),
 			statement(`UPDATE api_keys SET revoked_at = $1 WHERE owner = $2 AND name = $3 AND revoked_at IS NULL`, now, owner, name),
 			statement(`INSERT INTO api_keys (`+keyColumns+`) VALUES (`+placeholders(keyColumns)+`)
-				ON CONFLICT (hash) DO UPDATE SET revoked_at = NULL, hint = excluded.hint WHERE owner = excluded.owner`, key.fields()...))
+				ON CONFLICT (hash) DO UPDATE SET revoked_at = NULL, hint = excluded.hint WHERE api_keys.owner = excluded.owner`, key.fields()...))
 	})
+}
+
+// KeyState reports whether an owner has a valid key of a name, and whether secret is one that has been revoked.
+func (s *Store) KeyState(ctx context.Context, owner, name, secret string) (has, revoked bool, err error) {
+	err = s.readers.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM api_keys WHERE owner = $1 AND name = $2 AND revoked_at IS NULL),
+		EXISTS (SELECT 1 FROM api_keys WHERE hash = $3 AND revoked_at IS NOT NULL)`, owner, name, hashKey(secret)).Scan(&has, &revoked)
+	return has, revoked, err
 }
 
 // AddKey records an API key, or fails with ErrTooMany.
 func (s *Store) AddKey(ctx context.Context, key *Key) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(key.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		var valid int
 		err := tx.QueryRowContext(ctx, `SELECT count(*) FROM api_keys WHERE owner = $1 AND kind = $2 AND revoked_at IS NULL`, key.Owner, KindKey).Scan(&valid)
 		if err != nil {
@@ -125,7 +132,7 @@ func (s *Store) Token(ctx context.Context, sandboxID string) (*Key, error) {
 
 // SetToken gives a sandbox a token in place of any that it has.
 func (s *Store) SetToken(ctx context.Context, token *Key) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(token.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		if err := execAll(ctx, tx, deleteToken(token.Scope)); err != nil {
 			return err
 		}
@@ -144,7 +151,7 @@ func (s *Store) DeleteToken(ctx context.Context, sandboxID string) error {
 
 // AddSession records one, and forgets the owner's oldest beyond the limit.
 func (s *Store) AddSession(ctx context.Context, session *Key) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(session.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		if err := s.insertKey(ctx, tx, session); err != nil {
 			return err
 		}

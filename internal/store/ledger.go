@@ -59,7 +59,7 @@ func (s *Store) grantStartingCredits(ctx context.Context, tx *sql.Tx) error {
 // TopUp adds credit, or returns the entry that an earlier request with the same key made.
 // It fails with ErrTooMany if the balance would pass its limit.
 func (s *Store) TopUp(ctx context.Context, owner string, topUp api.TopUp) (entry *Entry, err error) {
-	err = s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = s.writeIn(ctx, ofOwner(owner), func(ctx context.Context, tx *sql.Tx) error {
 		entry, err = queryOne[Entry](ctx, tx, selectEntries+`owner = $1 AND request_key = $2 AND request_key <> ''`, owner, topUp.IdempotencyKey)
 		if !errors.Is(err, ErrNotFound) {
 			return err
@@ -105,6 +105,6 @@ func (e *LabelledEntry) fields() []any { return append(e.Entry.fields(), asJSON{
 
 // LedgerAfter returns an owner's first entries after an id that are at from or later, and before to.
 func (s *Store) LedgerAfter(ctx context.Context, owner string, after int64, from, to time.Time, limit int) ([]*LabelledEntry, error) {
-	return queryAll[LabelledEntry](ctx, s.readers, `SELECT id, `+entryColumns+`, coalesce((SELECT labels FROM sandboxes WHERE id = sandbox_id), 'null')
+	return queryAll[LabelledEntry](ctx, s.readers, `SELECT id, `+entryColumns+`, coalesce((SELECT labels FROM sandboxes WHERE sandboxes.id = sandbox_id), 'null')
 		FROM ledger WHERE owner = $1 AND id > $2 AND at >= $3 AND at < $4 ORDER BY id LIMIT $5`, owner, after, from.UnixMicro(), to.UnixMicro(), limit)
 }

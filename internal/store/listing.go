@@ -86,7 +86,7 @@ func (s *Store) countByStatus(ctx context.Context, query string, args ...any) (m
 
 // Counts counts an owner's listed sandboxes by status.
 func (s *Store) Counts(ctx context.Context, owner string) (map[api.Status]int, error) {
-	return s.countByStatus(ctx, `SELECT status, count(*) FROM sandboxes WHERE owner = $1 AND ended_at IS NULL GROUP BY +status
+	return s.countByStatus(ctx, `SELECT +status, count(*) FROM sandboxes WHERE owner = $1 AND ended_at IS NULL GROUP BY +status
 		UNION ALL SELECT status, sum(count) FROM ended_sets WHERE owner = $1 AND key = '' AND value = '' GROUP BY status`, owner)
 }
 
@@ -106,6 +106,7 @@ func (r *relative) fields() []any {
 func (s *Store) Relatives(ctx context.Context, id string, limit int) (tree api.ForkTree, err error) {
 	const selectRelatives = `SELECT id, name, status, forked_from, created_at FROM sandboxes WHERE `
 	err = s.read(ctx, func(tx *sql.Tx) error {
+		tree = api.ForkTree{}
 		seen := map[string]bool{id: true}
 		queue, err := queryAll[relative](ctx, tx, selectRelatives+`id = $1`, id)
 		for ; err == nil && len(queue) > 0 && len(tree.Sandboxes) < limit; queue = queue[1:] {

@@ -40,7 +40,7 @@ func (s *Store) Logs(ctx context.Context, id string) (Logs, error) { return logs
 
 // AppendLogs keeps the logs of a VM that has ended, unless it was the judge's.
 func (s *Store) AppendLogs(ctx context.Context, id string, more Logs) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofSandbox(id), func(ctx context.Context, tx *sql.Tx) error {
 		logs, err := logsOf(ctx, tx, id)
 		if err != nil {
 			return err
@@ -54,7 +54,7 @@ func (s *Store) AppendLogs(ctx context.Context, id string, more Logs) error {
 
 // PruneLogs deletes the logs and the traffic of sandboxes that ended before a given time.
 func (s *Store) PruneLogs(ctx context.Context, before time.Time) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
 		for _, table := range []string{"sandbox_logs", "sandbox_traffic"} {
 			if _, err := tx.ExecContext(ctx, `DELETE FROM `+table+` WHERE (SELECT ended_at FROM sandboxes WHERE id = sandbox_id) < $1`, before.UnixMicro()); err != nil {
 				return err

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -116,13 +117,13 @@ func moveMeter(ctx context.Context, tx *sql.Tx, sb *Sandbox, at time.Time) error
 
 const running = `ended_at IS NULL AND status = '` + string(api.StatusRunning) + `'`
 
-// cutMeters writes the ledger up to a time for the running sandboxes that are wanted, and prices them anew.
-func cutMeters(ctx context.Context, tx *sql.Tx, until time.Time, wanted func(*Sandbox) bool) error {
+// cutMeters writes the ledger up to a time for an owner's running sandboxes, or with "" everybody's, that are wanted, and prices them anew.
+func cutMeters(ctx context.Context, tx *sql.Tx, owner string, until time.Time, wanted func(*Sandbox) bool) error {
 	settings, err := settingsIn(ctx, tx)
 	if err != nil {
 		return err
 	}
-	all, err := queryAll[Sandbox](ctx, tx, selectSandboxes+running)
+	all, err := queryAll[Sandbox](ctx, tx, selectSandboxes+running+` AND $1 IN ('', owner)`, owner)
 	for _, sb := range all {
 		if !wanted(sb) {
 			continue
@@ -141,9 +142,11 @@ func cutMeters(ctx context.Context, tx *sql.Tx, until time.Time, wanted func(*Sa
 // CutMeters writes the ledger up to a time for an owner's running sandboxes, or with "" for
 // everybody's. The judge's are left, since the time after their last program may yet be free.
 func (s *Store) CutMeters(ctx context.Context, owner string, until time.Time) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		return cutMeters(ctx, tx, until, func(sb *Sandbox) bool {
-			return sb.Kind == KindUser && sb.Meter.Since.Before(until) && (owner == "" || sb.Owner == owner)
-		})
-	})
+	owners, err := queryTexts(ctx, s.readers, `SELECT DISTINCT +owner FROM sandboxes WHERE `+running+` AND $1 IN ('', owner)`, owner)
+	for _, owner := range owners { // one at a time, so that the others need not wait
+		err = errors.Join(err, s.writeIn(ctx, ofOwner(owner), func(ctx context.Context, tx *sql.Tx) error {
+			return cutMeters(ctx, tx, owner, until, func(sb *Sandbox) bool { return sb.Kind == KindUser && sb.Meter.Since.Before(until) })
+		}))
+	}
+	return err
 }

@@ -24,14 +24,14 @@ var ErrInUse = errors.New("in use")
 const (
 	networkColumns = `id, owner, name, created_at`
 	selectNetworks = `SELECT ` + networkColumns + ` FROM networks WHERE `
-	isMember       = `ended_at IS NULL AND $1 IN (SELECT value FROM json_each(networks))`
+	isMember       = `ended_at IS NULL AND owner = (SELECT owner FROM networks WHERE id = $1) AND $1 IN (SELECT value FROM json_each(networks))`
 )
 
 func (n *Network) fields() []any { return []any{&n.ID, &n.Owner, &n.Name, asMicros{&n.CreatedAt}} }
 
 // AddNetwork records a network, or fails with ErrNameTaken or ErrTooMany.
 func (s *Store) AddNetwork(ctx context.Context, network *Network) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(network.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		var count int
 		if err := tx.QueryRowContext(ctx, `SELECT count(*) FROM networks WHERE owner = $1`, network.Owner).Scan(&count); err != nil {
 			return err
@@ -44,8 +44,8 @@ func (s *Store) AddNetwork(ctx context.Context, network *Network) error {
 }
 
 // DeleteNetwork deletes a network, or fails with ErrInUse.
-func (s *Store) DeleteNetwork(ctx context.Context, id string) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+func (s *Store) DeleteNetwork(ctx context.Context, owner, id string) error {
+	return s.writeIn(ctx, ofOwner(owner), func(ctx context.Context, tx *sql.Tx) error {
 		var used bool
 		if err := tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM sandboxes WHERE `+isMember+`)`, id).Scan(&used); err != nil {
 			return err
@@ -80,7 +80,7 @@ func (s *Store) Networks(ctx context.Context, owner string) (all []*Network, mem
 	if all, err = queryAll[Network](ctx, s.readers, selectNetworks+`owner = $1 ORDER BY id DESC`, owner); err != nil {
 		return nil, nil, err
 	}
-	joined, err := s.query(ctx, `ended_at IS NULL AND owner = $1 AND json_array_length(networks) > 0`, owner)
+	joined, err := s.query(ctx, `ended_at IS NULL AND owner = $1 AND networks NOT IN ('null', '[]')`, owner)
 	members = map[string]int{}
 	for _, sb := range joined {
 		for _, id := range sb.Networks {

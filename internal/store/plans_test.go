@@ -75,7 +75,7 @@ func TestNoReadGoesThroughTheWholeHistory(t *testing.T) {
 		addSandbox(t, s, &Sandbox{ID: fmt.Sprint(i), Name: "same", Owner: "ann", Labels: map[string]string{"a": "x", "b": "x"}}, api.StatusDestroyed)
 	}
 	seen := &recorder{real: s.readers.Driver(), path: path, queries: map[string]bool{}}
-	recorded := &Store{Clock: s.Clock, readers: sql.OpenDB(seen)}
+	recorded := &Store{Clock: s.Clock, readers: pool{DB: sql.OpenDB(seen)}}
 	if err := errors.Join(readHistory(ctx, recorded), recorded.readers.Close()); err != nil {
 		t.Fatal(err)
 	}

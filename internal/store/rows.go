@@ -110,8 +110,11 @@ func (j asJSON) Value() (driver.Value, error) {
 }
 
 func (j asJSON) Scan(src any) error {
-	text, _ := src.(string)
-	return json.Unmarshal([]byte(text), j.v)
+	raw, _ := src.([]byte)
+	if text, ok := src.(string); ok {
+		raw = []byte(text)
+	}
+	return json.Unmarshal(raw, j.v)
 }
 
 type asMicros struct{ t *time.Time }

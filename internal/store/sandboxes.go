@@ -46,6 +46,13 @@ type Sandbox struct {
 	// Saved names the saved state that it is paused in, or is on its way to or from.
 	Saved                  string
 	SnapshotID, ForkedFrom string
+	// Durable names the last of its states that reached the bucket, which was saved at DurableAt.
+	// That is kept while it runs on, in case its host is lost.
+	Durable   string
+	DurableAt time.Time
+	// Host is that of its last VM, in a cluster.
+	Host         string
+	NodeSelector map[string]string
 	api.Lifetime
 	SigtermSent bool
 	Spawn       time.Duration
@@ -88,8 +95,8 @@ const (
 		timeout_minutes, sigterm_before_expiry, auto_pause_seconds, destroy_idle_seconds, sigterm_sent, spawn_nanos,
 		running_at, ended_at, expires_at, paused_at, resumed_at,
 		egress, networks, ip, bandwidth_quota, ingress, ingress_token_required, ingress_epoch, ssh_keys,
-		metered_at, ran_micros, hourly, cost, serial, mounts`
-	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at, request_key, request_digest, cpu_millis`
+		metered_at, ran_micros, hourly, cost, serial, mounts, durable, durable_at, host`
+	columns         = changing + `, id, owner, name, kind, shape, region, vcpu, mem_mib, env_names, forked_from, created_at, request_key, request_digest, cpu_millis, node_selector`
 	selectSandboxes = `SELECT ` + columns + ` FROM sandboxes WHERE `
 )
 
@@ -100,13 +107,14 @@ func (sb *Sandbox) changingFields() []any {
 		asMicros{&sb.RunningAt}, asMicros{&sb.EndedAt}, asMicros{&sb.ExpiresAt}, asMicros{&sb.PausedAt}, asMicros{&sb.ResumedAt},
 		asJSON{&sb.Egress}, asJSON{&sb.Networks}, &sb.IP, &sb.BandwidthQuota, &sb.Ingress, &sb.IngressTokenRequired, &sb.IngressEpoch, asJSON{&sb.SSHKeys},
 		asMicros{&sb.Meter.Since}, &sb.Meter.RanMicros, &sb.Meter.Hourly, &sb.Meter.Cost, &sb.serial, asJSON{&sb.Mounts},
+		&sb.Durable, asMicros{&sb.DurableAt}, &sb.Host,
 	}
 }
 
 func (sb *Sandbox) fields() []any {
 	return append(sb.changingFields(),
 		&sb.ID, &sb.Owner, &sb.Name, &sb.Kind, &sb.Shape, &sb.Region, &sb.VCPU, &sb.MemMiB, asJSON{&sb.EnvNames}, &sb.ForkedFrom, asMicros{&sb.CreatedAt},
-		&sb.RequestKey, &sb.RequestDigest, &sb.CPUMillis)
+		&sb.RequestKey, &sb.RequestDigest, &sb.CPUMillis, asJSON{&sb.NodeSelector})
 }
 
 var updateSandbox = fmt.Sprintf(`UPDATE sandboxes SET (%s) = (%s) WHERE id = $%d`, changing, placeholders(changing), strings.Count(changing, ",")+2)
@@ -118,7 +126,7 @@ func (sb *Sandbox) save() stmt {
 // AddSandboxes records all of an owner's new sandboxes, or none: if it has no credit, or they
 // pass a quota. One that has no name gets the first from pickName that is free.
 func (s *Store) AddSandboxes(ctx context.Context, pickName func(attempt int) string, all ...*Sandbox) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(all[0].Owner), func(ctx context.Context, tx *sql.Tx) error {
 		if err := s.admit(ctx, tx, all[0].Owner, FootprintOf(all...), true); err != nil {
 			return err
 		}
@@ -150,7 +158,7 @@ const maxNameAttempts = 100
 
 // ForgetSandboxes deletes the records of sandboxes that were refused a VM.
 func (s *Store) ForgetSandboxes(ctx context.Context, ids ...string) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofSandbox(ids[0]), func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `DELETE FROM sandboxes WHERE id IN (SELECT value FROM json_each($1)) AND status IN ($2, $3)`,
 			asJSON{ids}, api.StatusCreating, api.StatusForking)
 		return err
@@ -160,11 +168,12 @@ func (s *Store) ForgetSandboxes(ctx context.Context, ids ...string) error {
 // Change edits a record.
 type Change func(sb *Sandbox, now time.Time) error
 
-// Update changes sandboxes in one transaction, with all that follows from a new status: its
+// Update changes an owner's sandboxes in one transaction, with all that follows from a new status: its
 // event, the ledger, and admission for a resume. If anything fails, nothing is written.
 func (s *Store) Update(ctx context.Context, change Change, ids ...string) (updated []*Sandbox, err error) {
-	err = s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = s.writeIn(ctx, ofSandbox(ids[0]), func(ctx context.Context, tx *sql.Tx) error {
 		now := s.now()
+		updated = nil
 		for _, id := range ids {
 			sb, err := queryOne[Sandbox](ctx, tx, selectSandboxes+`id = $1`, id)
 			if err != nil {
@@ -208,7 +217,7 @@ func (s *Store) followStatus(ctx context.Context, tx *sql.Tx, sb *Sandbox, wasBo
 	if sb.Status == api.StatusResuming {
 		err = s.admit(ctx, tx, sb.Owner, sb.Running(), true)
 	} else if sb.Status.Ended() {
-		sb.EndedAt, sb.EnvSealed, sb.Saved = now, nil, ""
+		sb.EndedAt, sb.EnvSealed, sb.Saved, sb.Durable = now, nil, "", ""
 		err = indexEnded(ctx, tx, sb)
 	}
 	if err == nil {
@@ -247,8 +256,14 @@ func (s *Store) LiveSandboxes(ctx context.Context) ([]*Sandbox, error) {
 // Attended returns the sandboxes that may need something done unasked: those that
 // expire by the given time, have a limit on being idle, or are between two states.
 func (s *Store) Attended(ctx context.Context, expiringBy time.Time) ([]*Sandbox, error) {
-	return s.query(ctx, `ended_at IS NULL AND (expires_at <= $1 OR destroy_idle_seconds > 0
-		OR (status = $2 AND auto_pause_seconds > 0) OR status NOT IN ($2, $3, $4))`,
+	idle := func(limit string) string {
+		if s.pg == nil {
+			return limit + ` > 0`
+		}
+		return `(` + limit + ` > 0 AND NOT EXISTS (SELECT FROM sandbox_uses WHERE sandbox_id = id AND at > now() - ` + limit + ` * interval '1 second'))`
+	}
+	return s.query(ctx, `ended_at IS NULL AND (expires_at <= $1 OR `+idle("destroy_idle_seconds")+`
+		OR (status = $2 AND `+idle("auto_pause_seconds")+`) OR status NOT IN ($2, $3, $4))`,
 		expiringBy.UnixMicro(), api.StatusRunning, api.StatusPaused, api.StatusError)
 }
 

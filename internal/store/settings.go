@@ -54,9 +54,17 @@ func (s *Store) EditSettings(ctx context.Context, edit func(*api.Settings) error
 		if err := s.grantStartingCredits(ctx, tx); err != nil {
 			return err
 		}
-		return cutMeters(ctx, tx, s.now(), func(sb *Sandbox) bool { return sb.Meter.Hourly != priceOf(sb, settings) })
+		return cutMeters(ctx, tx, "", s.now(), func(sb *Sandbox) bool { return sb.Meter.Hourly != priceOf(sb, settings) })
 	})
 	return settings, err
+}
+
+// Agree returns the value that a cluster has under a name, which is offered if it has none yet.
+func (s *Store) Agree(ctx context.Context, name, offered string) (agreed string, err error) {
+	if err = s.exec(ctx, statement(`INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING`, name, asJSON{offered})); err == nil {
+		err = readSetting(ctx, s.readers, name, &agreed)
+	}
+	return agreed, err
 }
 
 // NoteAlive records that a server was watching the running sandboxes until now.

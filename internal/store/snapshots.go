@@ -16,24 +16,25 @@ type Snapshot struct {
 	Saved, Shape, Rootfs       string
 	VCPU, MemMiB, DiskMiB      int
 	SizeBytes                  int64
+	Durable                    bool
 	CreatedAt, ReadyAt         time.Time
 }
 
 const (
-	snapshotColumns = `id, owner, name, sandbox_id, type, status, saved, shape, rootfs, vcpu, mem_mib, disk_mib, size_bytes, created_at, ready_at`
+	snapshotColumns = `id, owner, name, sandbox_id, type, status, saved, shape, rootfs, vcpu, mem_mib, disk_mib, size_bytes, created_at, ready_at, durable`
 	selectSnapshots = `SELECT ` + snapshotColumns + ` FROM snapshots WHERE `
 )
 
 func (s *Snapshot) fields() []any {
 	return []any{
 		&s.ID, &s.Owner, &s.Name, &s.SandboxID, &s.Type, &s.Status, &s.Saved, &s.Shape, &s.Rootfs,
-		&s.VCPU, &s.MemMiB, &s.DiskMiB, &s.SizeBytes, asMicros{&s.CreatedAt}, asMicros{&s.ReadyAt},
+		&s.VCPU, &s.MemMiB, &s.DiskMiB, &s.SizeBytes, asMicros{&s.CreatedAt}, asMicros{&s.ReadyAt}, &s.Durable,
 	}
 }
 
 // AddSnapshot records a snapshot if the storage quota allows, or fails with ErrNameTaken.
 func (s *Store) AddSnapshot(ctx context.Context, snap *Snapshot) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(snap.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		if err := s.admit(ctx, tx, snap.Owner, Footprint{StorageMiB: int64(snap.MemMiB)}, false); err != nil {
 			return err
 		}
@@ -44,7 +45,7 @@ func (s *Store) AddSnapshot(ctx context.Context, snap *Snapshot) error {
 // FinishSnapshot marks a snapshot ready.
 func (s *Store) FinishSnapshot(ctx context.Context, snap *Snapshot, size int64) error {
 	snap.Status, snap.SizeBytes, snap.ReadyAt = api.SnapshotReady, size, time.Now()
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `UPDATE snapshots SET status = $1, size_bytes = $2, ready_at = $3 WHERE id = $4`,
 			snap.Status, size, asMicros{&snap.ReadyAt}, snap.ID)
 		return err
@@ -53,7 +54,7 @@ func (s *Store) FinishSnapshot(ctx context.Context, snap *Snapshot, size int64) 
 
 // DeleteSnapshot deletes a snapshot's record.
 func (s *Store) DeleteSnapshot(ctx context.Context, id string) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `DELETE FROM snapshots WHERE id = $1`, id)
 		return err
 	})
@@ -78,6 +79,11 @@ func (s *Store) Snapshots(ctx context.Context, owner, sandboxID string, limit, o
 // AllSnapshots returns every owner's snapshots, oldest first.
 func (s *Store) AllSnapshots(ctx context.Context) ([]*Snapshot, error) {
 	return queryAll[Snapshot](ctx, s.readers, selectSnapshots+`TRUE ORDER BY id`)
+}
+
+// UnfinishedSnapshots returns every owner's that are being taken, or were when their server stopped.
+func (s *Store) UnfinishedSnapshots(ctx context.Context) ([]*Snapshot, error) {
+	return queryAll[Snapshot](ctx, s.readers, selectSnapshots+`status <> $1`, api.SnapshotReady)
 }
 
 // Needed reports whether any sandbox or snapshot names a saved state, besides the

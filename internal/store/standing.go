@@ -79,7 +79,7 @@ func (h *holding) fields() []any {
 }
 
 func (st *Standing) countSandboxes(ctx context.Context, db querier, now time.Time) error {
-	const hasVM = `(status NOT IN ($3, $4))`
+	const hasVM = `CAST(status NOT IN ($3, $4) AS INTEGER)`
 	all, err := queryAll[holding](ctx, db, `SELECT kind, count(*), sum(cpu_millis * `+hasVM+`), sum(mem_mib * `+hasVM+`), sum(disk_mib), sum(`+unbilled+`)
 		FROM sandboxes WHERE owner = $2 AND ended_at IS NULL GROUP BY kind`, now.UnixMicro(), st.ID, api.StatusPaused, api.StatusError)
 	st.Left = st.Balance
@@ -98,7 +98,7 @@ func (st *Standing) countSaved(ctx context.Context, db querier) error {
 	var bytes int64
 	err := db.QueryRowContext(ctx, `SELECT coalesce(sum(bytes), 0) FROM (
 		SELECT CASE status WHEN $2 THEN size_bytes ELSE mem_mib * 1048576 END AS bytes FROM snapshots WHERE owner = $1
-		UNION ALL SELECT size_bytes FROM templates WHERE owner = $1 UNION ALL SELECT size_bytes FROM images WHERE owner = $1)`, st.ID, api.SnapshotReady).Scan(&bytes)
+		UNION ALL SELECT size_bytes FROM templates WHERE owner = $1 UNION ALL SELECT size_bytes FROM images WHERE owner = $1) AS kept`, st.ID, api.SnapshotReady).Scan(&bytes)
 	st.Held.StorageMiB += (bytes + 1<<20 - 1) >> 20
 	return err
 }
@@ -193,7 +193,7 @@ func (s *Store) Barred(ctx context.Context) ([]*Sandbox, error) {
 		return nil, err
 	}
 	return s.query(ctx, running+` AND kind = $2 AND owner IN (
-		SELECT accounts.id FROM sandboxes CROSS JOIN accounts ON accounts.id = owner WHERE `+running+`
+		SELECT accounts.id FROM sandboxes CROSS JOIN accounts WHERE accounts.id = owner AND `+running+`
 		GROUP BY accounts.id HAVING suspended OR ($3 AND balance <= sum(`+unbilled+`)))`, s.now().UnixMicro(), KindUser, settings.Billing)
 }
 

@@ -20,6 +20,7 @@ type Template struct {
 	Context            string
 	Attempts           int
 	Image              string
+	Durable            bool
 	SizeBytes          int64
 	Command            []string
 	Error              string
@@ -38,14 +39,14 @@ type Recipe struct {
 var ErrQueueFull = errors.New("too many builds")
 
 const (
-	templateColumns = `id, owner, name, status, base, shape, start, evictable, context, attempts, image, size_bytes, command, error, failed_line, created_at, built_at`
+	templateColumns = `id, owner, name, status, base, shape, start, evictable, context, attempts, image, size_bytes, command, error, failed_line, created_at, built_at, durable`
 	selectTemplates = `SELECT ` + templateColumns + ` FROM templates WHERE `
 )
 
 func (t *Template) fields() []any {
 	return []any{
 		&t.ID, &t.Owner, &t.Name, &t.Status, &t.Base, &t.Shape, asJSON{&t.Start}, &t.Evictable, &t.Context,
-		&t.Attempts, &t.Image, &t.SizeBytes, asJSON{&t.Command}, &t.Error, &t.FailedLine, asMicros{&t.CreatedAt}, asMicros{&t.BuiltAt},
+		&t.Attempts, &t.Image, &t.SizeBytes, asJSON{&t.Command}, &t.Error, &t.FailedLine, asMicros{&t.CreatedAt}, asMicros{&t.BuiltAt}, &t.Durable,
 	}
 }
 
@@ -54,7 +55,7 @@ func (r *Recipe) fields() []any { return []any{&r.Dockerfile, &r.Request} }
 // AddTemplate records a template, or fails with ErrNameTaken, ErrTooMany or ErrQueueFull. It
 // deletes the failed ones that it replaces and, if it needs the room, the oldest evictable one.
 func (s *Store) AddTemplate(ctx context.Context, t *Template, recipe Recipe, replace bool) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofOwner(t.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		others, err := queryAll[Template](ctx, tx, selectTemplates+`owner = $1 ORDER BY id`, t.Owner)
 		if err != nil {
 			return err
@@ -91,7 +92,7 @@ func (s *Store) AddTemplate(ctx context.Context, t *Template, recipe Recipe, rep
 // SaveBuild records how far a template's build is, or fails with ErrNotFound. One that is
 // ready deletes the older ones of its name, and returns them.
 func (s *Store) SaveBuild(ctx context.Context, t *Template) (replaced []*Template, err error) {
-	err = s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = s.writeIn(ctx, ofOwner(t.Owner), func(ctx context.Context, tx *sql.Tx) error {
 		_, err := queryOne[Template](ctx, tx, `UPDATE templates SET status = $1, attempts = $2, image = $3, size_bytes = $4, error = $5, failed_line = $6,
 			built_at = $7, command = $10, request = CASE WHEN $8 THEN NULL ELSE request END WHERE id = $9 RETURNING `+templateColumns,
 			t.Status, t.Attempts, t.Image, t.SizeBytes, t.Error, t.FailedLine, asMicros{&t.BuiltAt}, t.Status.Ended(), t.ID, asJSON{&t.Command})
@@ -105,7 +106,7 @@ func (s *Store) SaveBuild(ctx context.Context, t *Template) (replaced []*Templat
 
 // DeleteTemplates deletes and returns an owner's template with an id, or all that have a name.
 func (s *Store) DeleteTemplates(ctx context.Context, owner, idOrName string) (deleted []*Template, err error) {
-	err = s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	err = s.writeIn(ctx, ofOwner(owner), func(ctx context.Context, tx *sql.Tx) error {
 		deleted, err = queryAll[Template](ctx, tx, `DELETE FROM templates WHERE owner = $1 AND (id = $2 OR name = $2) RETURNING `+templateColumns, owner, idOrName)
 		return err
 	})
@@ -115,8 +116,8 @@ func (s *Store) DeleteTemplates(ctx context.Context, owner, idOrName string) (de
 // Template returns one of an owner's templates, by id or name. A name means the newest that
 // has it; with usable, the newest that is ready if there is one.
 func (s *Store) Template(ctx context.Context, owner, idOrName string, usable bool) (*Template, error) {
-	return queryOne[Template](ctx, s.readers, selectTemplates+`id IN (SELECT $2 UNION SELECT id FROM templates WHERE owner = $1 AND name = $2) AND +owner = $1
-		ORDER BY $3 AND status = $4 DESC, id DESC LIMIT 1`, owner, idOrName, usable, api.TemplateReady)
+	return queryOne[Template](ctx, s.readers, selectTemplates+`id IN (SELECT CAST($2 AS TEXT) UNION SELECT id FROM templates WHERE owner = $1 AND name = $2) AND +owner = $1
+		ORDER BY ($3 AND status = $4) DESC, id DESC LIMIT 1`, owner, idOrName, usable, api.TemplateReady)
 }
 
 // Recipe returns a template's.
@@ -139,7 +140,7 @@ func (b *LogBatch) fields() []any { return []any{&b.Number, asJSON{&b.Lines}} }
 
 // AppendLog adds to a template's log, unless that has been deleted.
 func (s *Store) AppendLog(ctx context.Context, id string, lines []api.TemplateLog) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `INSERT INTO template_logs (template_id, batch, lines)
 			SELECT id, (SELECT coalesce(max(batch), 0) + 1 FROM template_logs WHERE template_id = $1), $2 FROM templates WHERE id = $1`, id, asJSON{lines})
 		return err

@@ -22,7 +22,7 @@ func trafficIn(ctx context.Context, db querier, id string, into any) error {
 // SetTraffic stores one record of traffic, as JSON, for each of some sandboxes. sent is
 // that record's field of the same name, whose growth is added to the owner's usage.
 func (s *Store) SetTraffic(ctx context.Context, traffic any, sent int64, ids ...string) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.writeIn(ctx, ofSandbox(ids[0]), func(ctx context.Context, tx *sql.Tx) error {
 		all, err := queryAll[Sandbox](ctx, tx, selectSandboxes+`id IN (SELECT value FROM json_each($1))`, asJSON{ids})
 		for _, sb := range all {
 			var before struct{ Sent int64 }

@@ -30,7 +30,8 @@ func addSums(ctx context.Context, tx *sql.Tx, owner string, more Sums) error {
 	for _, bucket := range []api.Bucket{api.BucketHour, api.BucketDay} {
 		more.Start = more.Start.Truncate(bucket.Length())
 		_, err := tx.ExecContext(ctx, `INSERT INTO usage (`+columns+`) VALUES (`+placeholders(columns)+`) ON CONFLICT (owner, bucket, start, shape) DO UPDATE SET
-			spawned = spawned + $3, ended = ended + $4, seconds = seconds + $5, cpu_millis = cpu_millis + $6, mem_mib = mem_mib + $7, cost = cost + $8, bytes_sent = bytes_sent + $9`,
+			spawned = usage.spawned + $3, ended = usage.ended + $4, seconds = usage.seconds + $5, cpu_millis = usage.cpu_millis + $6, mem_mib = usage.mem_mib + $7,
+			cost = usage.cost + $8, bytes_sent = usage.bytes_sent + $9`,
 			append(more.fields(), owner, bucket)...)
 		if err != nil {
 			return err

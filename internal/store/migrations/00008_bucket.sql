@@ -8,3 +8,8 @@ ALTER TABLE sandboxes ADD COLUMN node_selector TEXT NOT NULL DEFAULT 'null'; -- 
 ALTER TABLE snapshots ADD COLUMN durable BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE templates ADD COLUMN durable BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE images ADD COLUMN durable BOOLEAN NOT NULL DEFAULT FALSE;
+
+CREATE INDEX sandboxes_durable ON sandboxes (durable) WHERE durable <> '';
+CREATE INDEX sandboxes_undurable ON sandboxes (owner) WHERE saved <> '' AND saved <> durable;
+CREATE INDEX templates_image ON templates (image);
+CREATE INDEX images_image ON images (image);

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+)
+
+// AddCopies records that a host has some saved states or images, or is about to.
+func (s *Store) AddCopies(ctx context.Context, host string, names ...string) error {
+	return s.readers.run(ctx, `INSERT INTO copies (name, host) SELECT value, hosts.id FROM json_each($2), hosts WHERE hosts.id = $1 ON CONFLICT DO NOTHING`, host, asJSON{names})
+}
+
+// DropCopies records that it has them no longer.
+func (s *Store) DropCopies(ctx context.Context, host string, names ...string) error {
+	return s.readers.run(ctx, `DELETE FROM copies WHERE host = $1 AND name IN (SELECT value FROM json_each($2))`, host, asJSON{names})
+}
+
+// Copy is one of those.
+type Copy struct {
+	Name     string
+	InBucket bool
+	Age      time.Duration
+}
+
+func (c *Copy) fields() []any { return []any{&c.Name, &c.InBucket, &c.Age} }
+
+// CopiesOn returns a host's, oldest first.
+func (s *Store) CopiesOn(ctx context.Context, host string) ([]*Copy, error) {
+	return queryAll[Copy](ctx, s.readers, `SELECT name, coalesce(in_bucket, FALSE), (extract(epoch FROM now() - made_at) * 1e9)::bigint
+		FROM copies LEFT JOIN stored USING (name) WHERE host = $1 ORDER BY made_at`, host)
+}
+
+// Holders returns the hosts that have a copy, the most lately heard first.
+func (s *Store) Holders(ctx context.Context, name string) ([]*Host, error) {
+	return hostsIn(ctx, s.readers, `id IN (SELECT host FROM copies WHERE name = $1) ORDER BY seen_at DESC`, name)
+}
+
+// NoteStored adds to what is known of a saved state or an image: the machine that its memory
+// needs, unless that is "", and that it is in the bucket, if it is.
+func (s *Store) NoteStored(ctx context.Context, name, machine string, inBucket bool) error {
+	return s.readers.run(ctx, `INSERT INTO stored VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE
+		SET machine = coalesce(nullif($2, ''), stored.machine), in_bucket = stored.in_bucket OR $3`, name, machine, inBucket)
+}
+
+// StoredFacts returns those. For a name that is unknown they are zero.
+func (s *Store) StoredFacts(ctx context.Context, name string) (machine string, inBucket bool, err error) {
+	err = s.readers.QueryRowContext(ctx, `SELECT coalesce(max(machine), ''), coalesce(bool_or(in_bucket), FALSE) FROM stored WHERE name = $1`, name).Scan(&machine, &inBucket)
+	return machine, inBucket, err
+}
+
+// Stranded returns the paused sandboxes whose state is neither in the bucket nor on any host that has not been lost.
+func (s *Store) Stranded(ctx context.Context) ([]*Sandbox, error) {
+	return s.query(ctx, `saved <> '' AND saved <> durable AND status = $1 AND NOT EXISTS (SELECT FROM stored WHERE stored.name = saved AND in_bucket)
+		AND NOT EXISTS (SELECT FROM copies JOIN hosts ON hosts.id = copies.host WHERE copies.name = saved AND NOT lost)`, api.StatusPaused)
+}
+
+// PausedFor returns the sandboxes that have a status with a reason.
+func (s *Store) PausedFor(ctx context.Context, status api.Status, reason string) ([]*Sandbox, error) {
+	return s.query(ctx, `ended_at IS NULL AND status = $1 AND starts_with(status_reason, $2)`, status, reason)
+}
+
+// Unuploaded counts what a record names, is not in the bucket, and is on a host.
+func (s *Store) Unuploaded(ctx context.Context, host string) (int, error) {
+	names, err := queryTexts(ctx, s.readers, `SELECT name FROM copies LEFT JOIN stored USING (name) WHERE host = $1 AND in_bucket IS NOT TRUE`, host)
+	if err != nil || len(names) == 0 {
+		return 0, err
+	}
+	named, err := s.Named(ctx, names, false)
+	return len(named), err
+}
+
+// AddUpload records which host has an upload.
+func (s *Store) AddUpload(ctx context.Context, owner, host string, blob api.Blob) error {
+	return s.readers.run(ctx, `INSERT INTO uploads (id, owner, host, bytes) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, blob.ID, owner, host, blob.Bytes)
+}
+
+// UploadHost returns that host.
+func (s *Store) UploadHost(ctx context.Context, owner, id string) (*Host, error) {
+	return queryOne[Host](ctx, s.readers, `SELECT `+hostColumns+` FROM hosts WHERE id = (SELECT host FROM uploads WHERE id = $1 AND owner = $2)`, id, owner)
+}
+
+// DropUpload forgets one.
+func (s *Store) DropUpload(ctx context.Context, id string) error {
+	return s.readers.run(ctx, `DELETE FROM uploads WHERE id = $1`, id)
+}
+
+// UploadedBytes sums an owner's that have not expired.
+func (s *Store) UploadedBytes(ctx context.Context, owner string) (bytes int64, err error) {
+	err = s.readers.QueryRowContext(ctx, `SELECT coalesce(sum(bytes), 0) FROM uploads WHERE owner = $1 AND made_at > now() - $2 * interval '1 second'`,
+		owner, api.BlobLifetime.Seconds()).Scan(&bytes)
+	return bytes, err
+}
+
+// Wants returns those of some templates' ids that have not failed, and those of some uploads that builds wait for.
+func (s *Store) Wants(ctx context.Context, templates, uploads []string) (map[string]bool, error) {
+	found, err := queryTexts(ctx, s.readers, `SELECT id FROM templates WHERE id IN (SELECT value FROM json_each($1)) AND status <> $3
+		UNION SELECT context FROM templates WHERE context IN (SELECT value FROM json_each($2)) AND status NOT IN ($3, $4)`,
+		asJSON{templates}, asJSON{uploads}, api.TemplateFailed, api.TemplateReady)
+	return setOf(found), err
+}
+
+// Unbuilt returns the templates that are pending or building, oldest first.
+func (s *Store) Unbuilt(ctx context.Context) ([]*Template, error) {
+	return queryAll[Template](ctx, s.readers, selectTemplates+`status NOT IN ($1, $2) ORDER BY id`, api.TemplateFailed, api.TemplateReady)
+}
+
+// PruneCluster deletes what only a cluster keeps, where nothing needs it any more.
+func (s *Store) PruneCluster(ctx context.Context) error {
+	return s.exec(ctx,
+		statement(`DELETE FROM sandbox_uses WHERE NOT EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND ended_at IS NULL)`),
+		statement(`DELETE FROM uploads WHERE made_at < now() - $1 * interval '1 second' AND id NOT IN (SELECT context FROM templates WHERE status NOT IN ($2, $3))`,
+			api.BlobLifetime.Seconds(), api.TemplateFailed, api.TemplateReady),
+		statement(`DELETE FROM stored WHERE NOT EXISTS (SELECT FROM copies WHERE copies.name = stored.name)
+			AND NOT EXISTS (SELECT FROM sandboxes WHERE saved = stored.name AND saved <> '') AND NOT EXISTS (SELECT FROM sandboxes WHERE durable = stored.name AND durable <> '')
+			AND NOT EXISTS (SELECT FROM snapshots WHERE saved = stored.name)
+			AND NOT EXISTS (SELECT FROM templates WHERE image = stored.name) AND NOT EXISTS (SELECT FROM images WHERE image = stored.name)`))
+}

@@ -1,0 +1,100 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
+	"github.com/riverqueue/river/rivertype"
+)
+
+// Job is a piece of a cluster's background work. Of equal jobs, only one waits or runs at a time.
+type Job struct {
+	Task  string `json:"task"`
+	Owner string `json:"owner,omitempty"`
+	ID    string `json:"id,omitempty"`
+}
+
+// Kind is for River.
+func (Job) Kind() string { return "mayfly" }
+
+// InsertOpts is for River.
+func (j Job) InsertOpts() river.InsertOpts {
+	return river.InsertOpts{Queue: j.Task, UniqueOpts: river.UniqueOpts{ByArgs: true, ByState: []rivertype.JobState{
+		rivertype.JobStateAvailable, rivertype.JobStatePending, rivertype.JobStateRunning, rivertype.JobStateRetryable, rivertype.JobStateScheduled,
+	}}}
+}
+
+// Task says how the jobs of one name are done.
+type Task struct {
+	// Workers is how many a replica runs at once.
+	Workers int
+	// Every, if set, has one run that often, on some replica.
+	Every time.Duration
+	// Do is called again, after a rest, until it succeeds.
+	Do func(context.Context, Job) error
+}
+
+// Rest is how long a job that has failed some times waits for its next try.
+func Rest(failures int) time.Duration { return time.Second << min(failures, 2) }
+
+// Jobs is a replica's part in River's queue.
+type Jobs struct{ client *river.Client[pgx.Tx] }
+
+// OpenJobs prepares to work on tasks, by name.
+func (s *Store) OpenJobs(tasks map[string]Task, log *slog.Logger) (*Jobs, error) {
+	config := &river.Config{
+		ID: s.pg.replica, Workers: river.NewWorkers(), Queues: map[string]river.QueueConfig{}, Logger: slog.New(slog.DiscardHandler),
+		JobTimeout: -1, RescueStuckJobsAfter: 12 * time.Hour, FetchCooldown: 10 * time.Millisecond, CompletedJobRetentionPeriod: time.Minute,
+	}
+	for name, task := range tasks {
+		if config.Queues[name] = (river.QueueConfig{MaxWorkers: task.Workers}); task.Every > 0 {
+			config.PeriodicJobs = append(config.PeriodicJobs, river.NewPeriodicJob(river.PeriodicInterval(task.Every),
+				func() (river.JobArgs, *river.InsertOpts) { return Job{Task: name}, nil }, &river.PeriodicJobOpts{RunOnStart: true}))
+		}
+	}
+	river.AddWorker(config.Workers, river.WorkFunc(func(ctx context.Context, job *river.Job[Job]) error {
+		err := tasks[job.Args.Task].Do(ctx, job.Args)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, context.Canceled) {
+			log.Warn("a job will be tried again", "task", job.Args.Task, "id", job.Args.ID, "error", err)
+		}
+		return river.JobSnooze(Rest(int(time.Since(job.CreatedAt) / (5 * time.Second)))) // which River does not count against it
+	}))
+	client, err := river.NewClient(riverpgxv5.New(s.pg.side), config)
+	return &Jobs{client}, err
+}
+
+// Work does jobs until ctx ends, and returns when none is running.
+func (j *Jobs) Work(ctx context.Context) {
+	for j.client.Start(context.WithoutCancel(ctx)) != nil { // the database is away
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return
+		}
+	}
+	<-ctx.Done()
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), outagePatience)
+	defer cancel()
+	_ = j.client.StopAndCancel(bounded) // what it could not put back goes when this replica does
+}
+
+// Add queues jobs.
+func (j *Jobs) Add(ctx context.Context, jobs ...Job) error {
+	if len(jobs) == 0 {
+		return nil
+	}
+	params := make([]river.InsertManyParams, len(jobs))
+	for i, job := range jobs {
+		params[i].Args = job
+	}
+	_, err := j.client.InsertMany(ctx, params)
+	return err
+}

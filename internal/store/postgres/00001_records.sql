@@ -1,0 +1,273 @@
+-- The same tables as SQLite's, whose migrations explain them. A test holds the two together.
+
+-- +goose Up
+-- Text sorts by its bytes, whatever the database's locale.
+CREATE DOMAIN word AS TEXT COLLATE "C";
+
+-- Queries are written once, so PostgreSQL is given what they use of SQLite's. There a
+-- prefix plus keeps the planner from an index; here it does nothing.
+CREATE FUNCTION unchanged(TEXT) RETURNS TEXT LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN $1;
+CREATE OPERATOR + (RIGHTARG = TEXT, FUNCTION = unchanged);
+CREATE FUNCTION max(BIGINT, INTEGER) RETURNS BIGINT LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN greatest($1, $2);
+-- +goose StatementBegin
+CREATE FUNCTION json_each(TEXT) RETURNS TABLE (key TEXT, value TEXT) LANGUAGE sql IMMUTABLE PARALLEL SAFE ROWS 10 AS $$
+    SELECT NULL, * FROM json_array_elements_text(CASE WHEN starts_with($1, '[') THEN $1::json END)
+    UNION ALL SELECT * FROM json_each_text(CASE WHEN starts_with($1, '{') THEN $1::json END)
+$$;
+-- +goose StatementEnd
+
+CREATE TABLE accounts (
+    id         word PRIMARY KEY,
+    created_at BIGINT NOT NULL,
+    role       TEXT NOT NULL DEFAULT 'user',
+    suspended  BOOLEAN NOT NULL DEFAULT FALSE,
+    quotas     TEXT NOT NULL DEFAULT '{}',
+    balance    BIGINT NOT NULL DEFAULT 0,
+    granted    BOOLEAN NOT NULL DEFAULT FALSE,
+    ended      BIGINT NOT NULL DEFAULT 0
+);
+
+CREATE TABLE api_keys (
+    hash       word PRIMARY KEY,
+    id         word NOT NULL UNIQUE,
+    owner      word NOT NULL REFERENCES accounts (id),
+    name       TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    hint       TEXT NOT NULL,
+    scope      word NOT NULL,
+    created_at BIGINT NOT NULL,
+    used_at    BIGINT,
+    rotated_at BIGINT,
+    revoked_at BIGINT
+);
+CREATE INDEX api_keys_listed ON api_keys (owner, kind, created_at);
+CREATE INDEX api_keys_scope ON api_keys (scope);
+
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+CREATE TABLE sandboxes (
+    id                     word PRIMARY KEY,
+    owner                  word NOT NULL REFERENCES accounts (id),
+    kind                   TEXT NOT NULL,
+    name                   word NOT NULL,
+    status                 TEXT NOT NULL,
+    status_reason          TEXT NOT NULL,
+    generation             BIGINT NOT NULL,
+    shape                  TEXT NOT NULL,
+    rootfs                 TEXT NOT NULL,
+    region                 TEXT NOT NULL,
+    vcpu                   BIGINT NOT NULL,
+    cpu_millis             BIGINT NOT NULL,
+    mem_mib                BIGINT NOT NULL,
+    disk_mib               BIGINT NOT NULL,
+    labels                 TEXT NOT NULL,
+    env_names              TEXT NOT NULL,
+    env_sealed             BYTEA,
+    ssh_keys               TEXT NOT NULL,
+    mounts                 TEXT NOT NULL,
+    saved                  word NOT NULL,
+    durable                word NOT NULL,
+    durable_at             BIGINT,
+    host                   word NOT NULL,
+    node_selector          TEXT NOT NULL,
+    snapshot_id            word NOT NULL,
+    forked_from            word NOT NULL,
+    request_key            word NOT NULL,
+    request_digest         BYTEA,
+    timeout_minutes        BIGINT NOT NULL,
+    sigterm_before_expiry  BOOLEAN NOT NULL,
+    sigterm_sent           BOOLEAN NOT NULL,
+    auto_pause_seconds     BIGINT NOT NULL,
+    destroy_idle_seconds   BIGINT NOT NULL,
+    egress                 TEXT NOT NULL,
+    networks               TEXT NOT NULL,
+    ip                     TEXT NOT NULL,
+    bandwidth_quota        BIGINT NOT NULL,
+    ingress                BOOLEAN NOT NULL,
+    ingress_token_required BOOLEAN NOT NULL,
+    ingress_epoch          BIGINT NOT NULL,
+    spawn_nanos            BIGINT NOT NULL,
+    created_at             BIGINT NOT NULL,
+    running_at             BIGINT,
+    paused_at              BIGINT,
+    resumed_at             BIGINT,
+    expires_at             BIGINT,
+    ended_at               BIGINT,
+    metered_at             BIGINT,
+    ran_micros             BIGINT NOT NULL,
+    hourly                 BIGINT NOT NULL,
+    cost                   BIGINT NOT NULL,
+    serial                 BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX sandboxes_live_name ON sandboxes (owner, name) WHERE ended_at IS NULL;
+CREATE INDEX sandboxes_live ON sandboxes (status) WHERE ended_at IS NULL;
+CREATE INDEX sandboxes_saved ON sandboxes (saved) WHERE saved <> '';
+CREATE INDEX sandboxes_durable ON sandboxes (durable) WHERE durable <> '';
+CREATE INDEX sandboxes_undurable ON sandboxes (owner) WHERE saved <> '' AND saved <> durable;
+CREATE INDEX sandboxes_request ON sandboxes (owner, request_key) WHERE request_key <> '';
+CREATE UNIQUE INDEX sandboxes_serial ON sandboxes (owner, serial) WHERE serial > 0;
+CREATE INDEX sandboxes_ended ON sandboxes (ended_at) WHERE ended_at IS NOT NULL;
+CREATE INDEX sandboxes_forks ON sandboxes (forked_from, id) WHERE forked_from <> '';
+
+CREATE TABLE sandbox_events (
+    id         BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY,
+    owner      word NOT NULL,
+    sandbox_id word NOT NULL REFERENCES sandboxes (id) ON DELETE CASCADE,
+    status     TEXT NOT NULL,
+    reason     TEXT NOT NULL,
+    at         BIGINT NOT NULL,
+    kind       TEXT NOT NULL DEFAULT 'status',
+    subject    TEXT NOT NULL DEFAULT '',
+    ending     TEXT NOT NULL DEFAULT '{}',
+    ref        word NOT NULL DEFAULT ''
+);
+CREATE INDEX sandbox_events_listed ON sandbox_events (sandbox_id, at, id);
+CREATE UNIQUE INDEX sandbox_events_ref ON sandbox_events (sandbox_id, ref) WHERE ref <> '';
+CREATE INDEX sandbox_events_age ON sandbox_events (at) WHERE kind <> 'status';
+
+CREATE TABLE sandbox_logs (sandbox_id word PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE, console BYTEA, monitor BYTEA);
+CREATE TABLE sandbox_traffic (sandbox_id word PRIMARY KEY REFERENCES sandboxes (id) ON DELETE CASCADE, traffic TEXT NOT NULL);
+
+CREATE TABLE snapshots (
+    id         word PRIMARY KEY,
+    owner      word NOT NULL REFERENCES accounts (id),
+    name       word NOT NULL,
+    sandbox_id word NOT NULL,
+    type       TEXT NOT NULL,
+    status     TEXT NOT NULL,
+    saved      word NOT NULL,
+    durable    BOOLEAN NOT NULL DEFAULT FALSE,
+    shape      TEXT NOT NULL,
+    rootfs     TEXT NOT NULL,
+    vcpu       BIGINT NOT NULL,
+    mem_mib    BIGINT NOT NULL,
+    disk_mib   BIGINT NOT NULL,
+    size_bytes BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    ready_at   BIGINT
+);
+CREATE UNIQUE INDEX snapshots_name ON snapshots (owner, name) WHERE name <> '';
+CREATE INDEX snapshots_listed ON snapshots (owner, id);
+CREATE INDEX snapshots_saved ON snapshots (saved);
+
+CREATE TABLE networks (id word PRIMARY KEY, owner word NOT NULL REFERENCES accounts (id), name word NOT NULL, created_at BIGINT NOT NULL);
+CREATE UNIQUE INDEX networks_name ON networks (owner, name);
+
+CREATE TABLE templates (
+    id          word PRIMARY KEY,
+    owner       word NOT NULL REFERENCES accounts (id),
+    name        word NOT NULL,
+    status      TEXT NOT NULL,
+    base        TEXT NOT NULL,
+    shape       TEXT NOT NULL,
+    start       TEXT NOT NULL,
+    evictable   BOOLEAN NOT NULL,
+    context     TEXT NOT NULL,
+    attempts    BIGINT NOT NULL,
+    image       word NOT NULL,
+    durable     BOOLEAN NOT NULL DEFAULT FALSE,
+    size_bytes  BIGINT NOT NULL,
+    command     TEXT NOT NULL,
+    error       TEXT NOT NULL,
+    failed_line BIGINT NOT NULL,
+    created_at  BIGINT NOT NULL,
+    built_at    BIGINT,
+    dockerfile  TEXT NOT NULL,
+    request     BYTEA
+);
+CREATE INDEX templates_name ON templates (owner, name);
+CREATE INDEX templates_image ON templates (image);
+
+CREATE TABLE template_logs (
+    template_id word NOT NULL REFERENCES templates (id) ON DELETE CASCADE,
+    batch       BIGINT NOT NULL,
+    lines       TEXT NOT NULL,
+    PRIMARY KEY (template_id, batch)
+);
+
+CREATE TABLE images (
+    owner      word NOT NULL REFERENCES accounts (id),
+    name       word NOT NULL,
+    digest     TEXT NOT NULL,
+    image      word NOT NULL,
+    durable    BOOLEAN NOT NULL DEFAULT FALSE,
+    size_bytes BIGINT NOT NULL,
+    pulled_at  BIGINT NOT NULL,
+    PRIMARY KEY (owner, name)
+);
+CREATE INDEX images_image ON images (image);
+
+CREATE TABLE ledger (
+    id           BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY,
+    owner        word NOT NULL REFERENCES accounts (id),
+    kind         TEXT NOT NULL,
+    at           BIGINT NOT NULL,
+    amount       BIGINT NOT NULL,
+    sandbox_id   word NOT NULL,
+    sandbox_name TEXT NOT NULL,
+    shape        TEXT NOT NULL,
+    first_second BIGINT NOT NULL,
+    seconds      BIGINT NOT NULL,
+    hourly       BIGINT NOT NULL,
+    note         TEXT NOT NULL,
+    request_key  word NOT NULL
+);
+CREATE INDEX ledger_listed ON ledger (owner, id);
+CREATE UNIQUE INDEX ledger_once ON ledger (sandbox_id, first_second) WHERE sandbox_id <> '';
+CREATE UNIQUE INDEX ledger_request ON ledger (owner, request_key) WHERE request_key <> '';
+
+-- +goose StatementBegin
+CREATE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'the ledger is append-only'; END $$;
+-- +goose StatementEnd
+CREATE TRIGGER ledger_append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger EXECUTE FUNCTION refuse_change();
+
+CREATE TABLE usage (
+    owner      word NOT NULL,
+    bucket     word NOT NULL,
+    start      BIGINT NOT NULL,
+    shape      word NOT NULL,
+    spawned    BIGINT NOT NULL,
+    ended      BIGINT NOT NULL,
+    seconds    BIGINT NOT NULL,
+    cpu_millis BIGINT NOT NULL,
+    mem_mib    BIGINT NOT NULL,
+    cost       BIGINT NOT NULL,
+    bytes_sent BIGINT NOT NULL,
+    PRIMARY KEY (owner, bucket, start, shape)
+);
+
+CREATE TABLE audit (
+    id         BIGINT GENERATED BY DEFAULT AS IDENTITY PRIMARY KEY,
+    at         BIGINT NOT NULL,
+    owner      word NOT NULL,
+    actor      TEXT NOT NULL,
+    key_id     TEXT NOT NULL,
+    action     TEXT NOT NULL,
+    target     TEXT NOT NULL,
+    detail     TEXT NOT NULL,
+    status     BIGINT NOT NULL,
+    address    TEXT NOT NULL,
+    request_id TEXT NOT NULL
+);
+CREATE INDEX audit_listed ON audit (owner, id);
+CREATE INDEX audit_age ON audit (at);
+
+CREATE TABLE ended_tags (
+    owner      word NOT NULL,
+    key        word NOT NULL,
+    value      word NOT NULL,
+    status     word NOT NULL,
+    sandbox_id word NOT NULL,
+    PRIMARY KEY (owner, key, value, status, sandbox_id)
+);
+
+CREATE TABLE ended_sets (
+    owner   word NOT NULL,
+    key     word NOT NULL,
+    value   word NOT NULL,
+    status  word NOT NULL,
+    block   BIGINT NOT NULL,
+    count   BIGINT NOT NULL,
+    members BYTEA NOT NULL,
+    PRIMARY KEY (owner, key, value, status, block)
+);

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package store
+
+import "syscall"
+
+func limitSilence(string, string, syscall.RawConn) error { return nil }
