@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -61,7 +60,7 @@ func (f Filter) selects(sb *Sandbox) bool {
 }
 
 func TestAListIsWhatASearchOfEveryRecordFinds(t *testing.T) {
-	s := open(t, filepath.Join(t.TempDir(), "db"))
+	s := open(t, fresh(t))
 	statuses := []api.Status{api.StatusDestroyed, api.StatusFailed, api.StatusRunning, api.StatusPaused}
 	labels := rapid.MapOf(rapid.SampledFrom([]string{"a", "b", "c"}), rapid.SampledFrom([]string{"x", "x", "x", ""}))
 	var listed []*Sandbox // ann's

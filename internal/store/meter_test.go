@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -52,7 +51,7 @@ func (b *books) while() time.Duration {
 
 func (b *books) reopen() {
 	b.must(b.Close())
-	opened, err := Open(b.ctx, b.path)
+	opened, err := openAt(b.ctx, b.path)
 	b.must(err)
 	*b.Store = *opened
 	b.Clock = func() time.Time { return b.now }
@@ -206,7 +205,7 @@ func (b *books) check() {
 }
 
 func TestTheLedgerHasEverySecondOfRunningOnce(t *testing.T) {
-	path, lives := filepath.Join(t.TempDir(), "db"), 0
+	path, lives := fresh(t), 0
 	s := open(t, path)
 	rapid.Check(t, func(r *rapid.T) {
 		lives++

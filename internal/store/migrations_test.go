@@ -38,11 +38,11 @@ func upgraded(t *testing.T, version int64, script string) *Store {
 }
 
 func TestANewerSchemaIsLeftAlone(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "db")
+	path := fresh(t)
 	if _, err := open(t, path).writer.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), "newer Mayfly") {
+	if _, err := openAt(t.Context(), path); err == nil || !strings.Contains(err.Error(), "newer Mayfly") {
 		t.Fatal(err)
 	}
 }

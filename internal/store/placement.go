@@ -32,11 +32,13 @@ func (c *Choice) fields() []any { return append(c.Host.fields(), &c.IsReady, &c.
 
 const (
 	takesWork = `NOT (lost OR draining OR leaving OR crammed) AND cpus > 0`
-	choose    = `SELECT ` + hostColumns + `, ready ? $7 AS is_ready, id IN (SELECT host FROM copies WHERE name = $8) AS has_copy FROM hosts
+	// Among hosts that have yet to prepare a template, each try picks the same one.
+	choose = `SELECT ` + hostColumns + `, ready ? $7 AS is_ready, id IN (SELECT host FROM copies WHERE name = $8) AS has_copy FROM hosts
 		WHERE ` + takesWork + ` AND $1 IN ('', id) AND labels @> $2::text::jsonb AND NOT $3::text::jsonb ? id
 		AND promised_mib + $4 <= limit_mib AND ($4 = 0 OR limit_vms = 0 OR vms < limit_vms)
 		AND coalesce(machines ? (SELECT nullif(machine, '') FROM stored WHERE name = $5), TRUE)
-		ORDER BY seen_at > now() - $6 * interval '1 second' DESC, is_ready DESC, has_copy DESC, vcpus::float8 / cpus, random() LIMIT `
+		ORDER BY seen_at > now() - $6 * interval '1 second' DESC, is_ready DESC, has_copy DESC, vcpus::float8 / cpus,
+		CASE WHEN ready ? $7 THEN random() ELSE hashtext(id || $7) END LIMIT `
 )
 
 func (d Demand) args(more ...any) []any {

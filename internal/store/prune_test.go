@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -16,7 +15,7 @@ const day = 24 * time.Hour
 // aged has, as of its clock, a sandbox that ended 10 days ago, one that ended 2 days ago, and one that has
 // lived for 10. Each ran for a minute at least, and has a token, a command and a line of audit from its start.
 func aged(t *testing.T) *Store {
-	s, ctx, now := open(t, filepath.Join(t.TempDir(), "db")), t.Context(), time.Now()
+	s, ctx, now := open(t, fresh(t)), t.Context(), time.Now()
 	for id, age := range map[string]time.Duration{"old": 10 * day, "recent": 2 * day, "live": 10 * day} {
 		at := now.Add(-age)
 		s.Clock = func() time.Time { return at }
@@ -101,7 +100,7 @@ func TestAPrunedSandboxIsNeitherListedNorCounted(t *testing.T) {
 }
 
 func TestABacklogIsPrunedInShortTurns(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	line := api.AuditEvent{At: api.Time{Time: time.Now().Add(-2 * day)}, Account: "ann"}
 	if err := s.AddNotes(ctx, Notes{Audit: slices.Repeat([]api.AuditEvent{line}, rowsAtOnce+1)}); err != nil {
 		t.Fatal(err)

@@ -93,11 +93,6 @@ func (s *Store) Tally(ctx context.Context, owner string) (int64, error) {
 	return tally(ctx, s.readers, owner)
 }
 
-// Untally ends the leases of an owner's tally whose names have a prefix, whoever holds them.
-func (s *Store) Untally(ctx context.Context, owner, prefix string) error {
-	return s.readers.run(ctx, `DELETE FROM leases WHERE tally = $1 AND tally <> '' AND starts_with(name, $2)`, owner, prefix)
-}
-
 // Release gives up those of some leases that this replica holds.
 func (s *Store) Release(ctx context.Context, names ...string) error {
 	return s.readers.run(ctx, `DELETE FROM leases WHERE name IN (SELECT value FROM json_each($1)) AND holder = $2`, asJSON{names}, s.pg.replica)

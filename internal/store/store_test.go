@@ -3,7 +3,7 @@ package store
 import (
 	"cmp"
 	"errors"
-	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,7 +12,7 @@ import (
 
 func open(t *testing.T, path string) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), path)
+	s, err := openAt(t.Context(), path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -24,7 +24,7 @@ func open(t *testing.T, path string) *Store {
 }
 
 func TestOwnersAreApart(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	add := func(id, owner string) error {
 		return s.AddSandboxes(ctx, nil, &Sandbox{ID: id, Owner: owner, Name: "same", Kind: KindUser, Status: api.StatusCreating, CreatedAt: time.Now()})
 	}
@@ -43,7 +43,7 @@ func TestOwnersAreApart(t *testing.T) {
 }
 
 func TestEndingErasesTheEnvironment(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	if err := s.AddSandboxes(ctx, nil, &Sandbox{ID: "1", Owner: "ann", Name: "n", Saved: "pause-1", Kind: KindJudge, Status: api.StatusRunning, EnvSealed: []byte("x"), CreatedAt: time.Now()}); err != nil {
 		t.Fatal(err)
 	}
@@ -65,7 +65,7 @@ func TestEndingErasesTheEnvironment(t *testing.T) {
 }
 
 func TestANewKeyReplacesTheOld(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	if err := s.SetKey(ctx, "ann", "k", "new"); err != nil {
 		t.Fatal(err)
 	}
@@ -77,7 +77,7 @@ func TestANewKeyReplacesTheOld(t *testing.T) {
 }
 
 func TestSnapshotsAreTheirOwnersAndKeepTheirState(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	add := func(id, owner, name string) error {
 		return s.AddSnapshot(ctx, &Snapshot{ID: id, Owner: owner, Name: name, Saved: "state-of-" + owner, CreatedAt: time.Now()})
 	}
@@ -100,7 +100,7 @@ func TestSnapshotsAreTheirOwnersAndKeepTheirState(t *testing.T) {
 }
 
 func TestOnlyTheLogsOfLongEndedSandboxesArePruned(t *testing.T) {
-	s, ctx, now := open(t, filepath.Join(t.TempDir(), "db")), t.Context(), time.Now()
+	s, ctx, now := open(t, fresh(t)), t.Context(), time.Now()
 	ended := map[string]time.Time{"live": {}, "recent": now, "old": now.Add(-2 * time.Hour)}
 	for id, at := range ended {
 		err := s.AddSandboxes(ctx, nil, &Sandbox{ID: id, Name: id, Owner: "ann", Kind: KindUser, CreatedAt: now, EndedAt: at})
@@ -115,5 +115,34 @@ func TestOnlyTheLogsOfLongEndedSandboxesArePruned(t *testing.T) {
 		if logs, err := s.Logs(ctx, id); err != nil || string(logs.Console) != want {
 			t.Errorf("%s has %q: %v", id, logs.Console, err)
 		}
+	}
+}
+
+func TestWhatIsDurableIsSoInOneBucket(t *testing.T) {
+	s, ctx := open(t, fresh(t)), t.Context()
+	undurable := func() (names []string) {
+		all, err := s.Undurable(ctx)
+		check(t, err)
+		for _, one := range all {
+			names = append(names, one.Name)
+		}
+		slices.Sort(names)
+		return names
+	}
+	check(t, s.SetBucket(ctx, "first"), s.SetImage(ctx, &Image{Owner: "ann", Name: "a", Image: "image", PulledAt: time.Now()}),
+		s.AddSandboxes(ctx, nil, &Sandbox{ID: "1", Owner: "ann", Name: "n", Saved: "state", Kind: KindUser, Status: api.StatusPaused, CreatedAt: time.Now()}),
+		s.MarkDurable(ctx, Stored{"ann", "state"}), s.SetBucket(ctx, "first"))
+	if got := undurable(); !slices.Equal(got, []string{"image"}) {
+		t.Errorf("not durable: %v", got)
+	}
+	check(t, errOf(s.Update(ctx, func(sb *Sandbox, _ time.Time) error { sb.Saved = "later"; return nil }, "1")))
+	for _, earlier := range []bool{false, true} {
+		if named, err := s.Named(ctx, []string{"state", "later", "image", "other"}, earlier); named["state"] != earlier || !named["later"] || !named["image"] || named["other"] {
+			t.Error(named, err)
+		}
+	}
+	check(t, s.MarkDurable(ctx, Stored{"ann", "later"}), s.MarkDurable(ctx, Stored{"ann", "image"}), s.SetBucket(ctx, "second"))
+	if got := undurable(); !slices.Equal(got, []string{"image", "later"}) {
+		t.Errorf("not durable in another bucket: %v", got)
 	}
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -36,7 +35,7 @@ func templateIDs(templates []*Template, err error) string {
 }
 
 func TestATemplateServesUntilItsReplacementIsReady(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	addTemplates(t, s, &Template{ID: "0", Owner: "bob", Name: "app", Status: api.TemplateFailed})
 	for _, step := range []struct {
 		id                    string
@@ -79,7 +78,7 @@ func TestATemplateServesUntilItsReplacementIsReady(t *testing.T) {
 }
 
 func TestTemplatesAreTheirOwners(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	addTemplates(t, s, &Template{ID: "1", Owner: "ann", Name: "app"}, &Template{ID: "2", Owner: "ann", Name: "app"}, &Template{ID: "3", Owner: "ann", Name: "app"})
 	for _, idOrName := range []string{"1", "app"} {
 		_, err := s.Template(ctx, "bob", idOrName, false)
@@ -98,7 +97,7 @@ func TestTemplatesAreTheirOwners(t *testing.T) {
 }
 
 func TestABuildKeepsItsRequestUntilItEnds(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	for status, request := range map[api.TemplateStatus]string{api.TemplatePending: "sealed", api.TemplateBuilding: "sealed", api.TemplateReady: "", api.TemplateFailed: ""} {
 		want := &Template{ID: "id-" + string(status), Owner: "ann", Name: string(status), Base: "a", Shape: "s", Start: &api.Start{Command: []string{"db"}}, Evictable: true, Context: "c"}
 		addTemplates(t, s, want)
@@ -114,10 +113,10 @@ func TestABuildKeepsItsRequestUntilItEnds(t *testing.T) {
 }
 
 func TestTemplatesAreLimited(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	fill := func(owner string, count int, status api.TemplateStatus) error {
 		_, err := s.writer.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < $2) INSERT INTO templates (`+templateColumns+`, dockerfile)
-			SELECT $1 || i, $1, 'name' || i, $3, '', '', 'null', $1 || i IN ('ann2', 'ann3'), '', 0, '', 0, 'null', '', 0, 1, NULL, '' FROM n`, owner, count, status)
+			SELECT CAST($1 AS TEXT) || i, $1, 'name' || i, $3, '', '', 'null', CAST($1 AS TEXT) || i IN ('ann2', 'ann3'), '', 0, '', 0, 'null', '', 0, 1, NULL, FALSE, '' FROM n`, owner, count, status)
 		return err
 	}
 	if err := errors.Join(fill("ann", api.MaxTemplates, api.TemplateReady), fill("bob", api.MaxQueuedBuilds, api.TemplatePending)); err != nil {
@@ -141,7 +140,7 @@ func TestTemplatesAreLimited(t *testing.T) {
 }
 
 func TestALogIsReadInOrderAndGoesWithItsTemplate(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	addTemplates(t, s, &Template{ID: "1", Owner: "ann", Name: "a"}, &Template{ID: "2", Owner: "ann", Name: "b"})
 	var want []*LogBatch
 	for number := 1; number <= 18; number++ {
@@ -168,9 +167,9 @@ func TestALogIsReadInOrderAndGoesWithItsTemplate(t *testing.T) {
 }
 
 func TestImagesAreTheirOwners(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
-	old, other := &Image{"ann", "a", "d1", "i1", 1, time.UnixMicro(1)}, &Image{"ann", "b", "d2", "i2", 2, time.UnixMicro(2)}
-	bobs, fresh := &Image{"bob", "a", "d3", "i3", 3, time.UnixMicro(3)}, &Image{"ann", "a", "d4", "i4", 4, time.UnixMicro(4)}
+	s, ctx := open(t, fresh(t)), t.Context()
+	old, other := &Image{"ann", "a", "d1", "i1", 1, time.UnixMicro(1), false}, &Image{"ann", "b", "d2", "i2", 2, time.UnixMicro(2), false}
+	bobs, fresh := &Image{"bob", "a", "d3", "i3", 3, time.UnixMicro(3), false}, &Image{"ann", "a", "d4", "i4", 4, time.UnixMicro(4), false}
 	if err := errors.Join(s.SetImage(ctx, old), s.SetImage(ctx, other), s.SetImage(ctx, bobs), s.SetImage(ctx, fresh)); err != nil {
 		t.Fatal(err)
 	}
@@ -190,7 +189,7 @@ func TestImagesAreTheirOwners(t *testing.T) {
 }
 
 func TestOnlyWhatWasEvictedIsForgotten(t *testing.T) {
-	s, ctx := open(t, filepath.Join(t.TempDir(), "db")), t.Context()
+	s, ctx := open(t, fresh(t)), t.Context()
 	before, then := time.UnixMicro(1), time.UnixMicro(2)
 	addTemplates(t, s,
 		&Template{ID: "1", Owner: "ann", Name: "evicted", Image: "gone", Status: api.TemplateReady, Evictable: true, BuiltAt: before},
