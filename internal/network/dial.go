@@ -10,7 +10,6 @@ import (
 	"syscall"
 
 	"github.com/mayfly-vm/mayfly/api"
-	"github.com/mayfly-vm/mayfly/internal/network/rules"
 )
 
 // Dial connects the daemon to an address that a user has chosen, if a sandbox with no
@@ -46,5 +45,5 @@ func (c Config) bars(address netip.Addr) bool {
 	if isOwn(address) {
 		own = append(own, address)
 	}
-	return rules.NewFence(c.Sandboxes, own, c.Opened).Bars(address)
+	return c.fence(own).Bars(address)
 }

@@ -5,6 +5,9 @@
 // A VM's tap is in a network namespace of its own. A Port adds to that namespace a veth
 // to the host, the filter that moves packets between the two, and a resolver and a proxy
 // that listen there. All but those listeners go on without the daemon, and end with the VM.
+//
+// In a cluster, an overlay carries private networks between hosts, and a host passes
+// packets only while it has a lease.
 package network
 
 import (
@@ -35,16 +38,6 @@ const (
 	spareFilters = 4
 )
 
-// Config is the operator's part.
-type Config struct {
-	// Sandboxes is the range from which each VM gets an address.
-	Sandboxes netip.Prefix
-	// Opened are ranges, though not public, that rules may lead to.
-	Opened []netip.Prefix
-	// Upstreams are resolvers. With none, the host's own are used.
-	Upstreams []netip.AddrPort
-}
-
 // Network has one daemon's ports.
 type Network struct {
 	config   Config
@@ -55,15 +48,23 @@ type Network struct {
 	fence    atomic.Pointer[rules.Fence]
 	spares   chan *filter.Filter
 	next     atomic.Uint32 // the address to try next, as an offset
+	lease    *lease        // nil on a single machine, as is overlay
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 
+	// routing is taken before mu.
+	routing sync.Mutex
+	overlay *overlay
+	remotes map[netip.Addr]Remote // nil until they are first set
+	settled bool                  // they are all in force
+
 	// mu is taken before any Port's.
 	mu      sync.Mutex
 	ports   map[*Port]struct{}
-	members map[string]map[*Port]struct{} // by the private network's id
+	members map[string]map[*Port]struct{}    // by the private network's id
+	afar    map[string]map[netip.Addr]Member // the remotes, likewise
 }
 
 // Open makes the host a router for sandboxes. id is the daemon's, in hexadecimal.
@@ -78,11 +79,23 @@ func Open(id string, config Config, log *slog.Logger) (*Network, error) {
 			n.firewall.Opened = append(n.firewall.Opened, prefix.Addr())
 		}
 	}
-	if err := errors.Join(Check(), n.renewFence()); err != nil {
+	if err := errors.Join(config.check(), Check(), n.renewFence()); err != nil {
 		return nil, err
 	}
-	if err := n.firewall.Install(); err != nil {
-		_ = n.firewall.Remove()
+	if config.Cluster.IsValid() {
+		n.firewall.Cluster = &firewall.Cluster{Range: config.Cluster, Segment: overlaySegment(config.Underlay)}
+		n.overlay = &overlay{name: n.firewall.Overlay(), cluster: config.Cluster, underlay: config.Underlay}
+		n.lease = newLease(n.firewall.Inherit())
+		n.upstream.lease = n.lease
+	} else {
+		removeOverlay(n.firewall.Overlay()) // the host may have left a cluster
+	}
+	err := n.firewall.Install()
+	if err == nil {
+		err = n.mendOverlay()
+	}
+	if err != nil {
+		_ = n.remove()
 		return nil, err
 	}
 	for _, conflict := range firewall.Conflicts() {
@@ -97,7 +110,9 @@ func Open(id string, config Config, log *slog.Logger) (*Network, error) {
 // Close needs every port to have been closed or detached. If none was detached, it
 // leaves nothing on the host.
 func (n *Network) Close() error {
+	n.routing.Lock()
 	n.cancel()
+	n.routing.Unlock()
 	n.workers.Wait()
 	for len(n.spares) > 0 {
 		(<-n.spares).Close()
@@ -105,6 +120,12 @@ func (n *Network) Close() error {
 	if links, err := n.links(); err != nil || len(links) > 0 {
 		return err
 	}
+	return n.remove()
+}
+
+// remove takes the overlay first, which is open to anyone without the firewall.
+func (n *Network) remove() error {
+	removeOverlay(n.firewall.Overlay())
 	return n.firewall.Remove()
 }
 
@@ -112,7 +133,7 @@ func (n *Network) Close() error {
 func Dismantle(id string) {
 	n := &Network{firewall: firewall.Firewall{ID: id}}
 	if n.Sweep() == nil {
-		_ = n.firewall.Remove() // the kernel may have no nftables
+		_ = n.remove() // the kernel may have no nftables
 	}
 }
 
@@ -159,7 +180,7 @@ func (n *Network) tend() {
 			err = errors.Join(err, p.tend())
 		}
 		if round%mendEvery == 0 {
-			err = errors.Join(err, n.firewall.Mend())
+			err = errors.Join(err, n.firewall.Mend(), n.mendOverlay())
 		}
 		if err != nil && err.Error() != complaint {
 			complaint = err.Error()
@@ -182,7 +203,7 @@ func (n *Network) renewFence() error {
 		address, _ := netip.AddrFromSlice(one.IP.To4())
 		own = append(own, address)
 	}
-	fence := rules.NewFence(n.config.Sandboxes, own, n.config.Opened)
+	fence := n.config.fence(own)
 	if old := n.fence.Load(); old == nil || !slices.Equal(old.Barred, fence.Barred) {
 		n.fence.Store(&fence)
 	}

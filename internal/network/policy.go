@@ -89,6 +89,9 @@ func (n *Network) peersOf(p *Port) map[*Port]struct{} {
 func (n *Network) move(p *Port, to Member) error {
 	before := n.peersOf(p)
 	for id := range p.member.Networks {
+		if _, stays := to.Networks[id]; !stays {
+			p.inherited = nil // any of them may have been of that network
+		}
 		if delete(n.members[id], p); len(n.members[id]) == 0 {
 			delete(n.members, id)
 		}
@@ -101,7 +104,7 @@ func (n *Network) move(p *Port, to Member) error {
 		n.members[id][p] = struct{}{}
 	}
 	after := n.peersOf(p)
-	return errors.Join(p.tell((*filter.Filter).Remove, before, after), p.tell((*filter.Filter).Add, after, before))
+	return errors.Join(p.tell((*filter.Filter).Remove, before, after), p.tell((*filter.Filter).Add, after, before), n.meetRemotes(p))
 }
 
 // tell makes a change between p and each of peers that is not in except, on both sides.
@@ -137,12 +140,21 @@ func (n *Network) leave(p *Port) {
 // findPeer resolves a name in the private domain, as p sees it.
 func (n *Network) findPeer(p *Port, name string) (netip.Addr, bool) {
 	host, network, qualified := strings.Cut(strings.TrimSuffix(name, "."+protocol.PrivateDomain), ".")
+	isNamed := func(peer Member) bool { return slices.Contains([]string{peer.Name, peer.ID}, host) }
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for id, networkName := range p.member.Networks {
+		if qualified && network != networkName {
+			continue
+		}
 		for peer := range n.members[id] {
-			if slices.Contains([]string{peer.member.Name, peer.member.ID}, host) && (!qualified || network == networkName) {
+			if isNamed(peer.member) {
 				return peer.Address(), true
+			}
+		}
+		for address, peer := range n.afar[id] {
+			if isNamed(peer) {
+				return address, true
 			}
 		}
 	}

@@ -38,7 +38,9 @@ type Port struct {
 	resolving chan struct{}
 
 	// Guarded by Network.mu.
-	member Member
+	member    Member
+	remotes   []rules.Target // those among the filter's peers
+	inherited []netip.Addr   // an earlier daemon's remotes, until this one has its own
 
 	mu          sync.Mutex
 	filter      *filter.Filter // nil once it has ended
@@ -78,7 +80,8 @@ func (n *Network) Connect(namespace *os.File, tapName, statePath string) (*Port,
 }
 
 // Adopt is Connect for a VM that an earlier daemon may have connected. Its filter stays
-// as it is until the port is configured.
+// as it is until the port is configured. In a cluster, a VM whose address is not in the
+// host's slice gets another.
 func (n *Network) Adopt(namespace *os.File, tapName, statePath string) (_ *Port, err error) {
 	p := n.newPort(statePath)
 	p.ledger.load(statePath)
@@ -97,9 +100,12 @@ func (n *Network) Adopt(namespace *os.File, tapName, statePath string) (_ *Port,
 		p.release()
 		return nil, fmt.Errorf("connect a VM: %w", err)
 	}
+	earlier := n.earlierRemotes(p.wiring)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.ports[p] = struct{}{}
+	if n.ports[p] = struct{}{}; n.afar == nil {
+		p.inherited = earlier
+	}
 	return p, nil
 }
 

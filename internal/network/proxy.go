@@ -118,7 +118,7 @@ func (p *Port) dial(ctx context.Context, guest *net.TCPConn, name string, port u
 		}
 		var conn net.Conn
 		to := netip.AddrPortFrom(address, port)
-		if conn, err = (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp4", to.String()); err == nil {
+		if conn, err = p.network.connect(ctx, to); err == nil {
 			return p.track(conn.(*net.TCPConn), &relay{name, to, func() { reset(guest); reset(conn.(*net.TCPConn)) }})
 		}
 	}
@@ -128,6 +128,15 @@ func (p *Port) dial(ctx context.Context, guest *net.TCPConn, name string, port u
 	}
 	p.note(name, port, api.ProtocolTCP, "")
 	return nil, err
+}
+
+func (n *Network) connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	if err := n.lease.await(ctx); err != nil {
+		return nil, err
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp4", to.String())
 }
 
 func (p *Port) track(conn *net.TCPConn, r *relay) (*outbound, error) {
@@ -142,7 +151,8 @@ func (p *Port) track(conn *net.TCPConn, r *relay) (*outbound, error) {
 	return &outbound{conn, p, r, context.AfterFunc(p.ctx, r.cut)}, nil
 }
 
-// outbound counts what it receives. What a guest sends, the filter has counted.
+// outbound counts what it receives. What a guest sends, the filter has counted. It passes
+// nothing on while the host has no lease.
 type outbound struct {
 	net.Conn
 	port    *Port
@@ -153,7 +163,17 @@ type outbound struct {
 func (o *outbound) Read(buf []byte) (int, error) {
 	n, err := o.Conn.Read(buf)
 	o.port.Count(0, n)
+	if ended := o.port.network.lease.await(o.port.ctx); ended != nil {
+		return 0, ended
+	}
 	return n, err
+}
+
+func (o *outbound) Write(buf []byte) (int, error) {
+	if err := o.port.network.lease.await(o.port.ctx); err != nil {
+		return 0, err
+	}
+	return o.Conn.Write(buf)
 }
 
 func (o *outbound) Close() error {
@@ -184,17 +204,17 @@ func (p *Port) proxyTLS(guest *net.TCPConn) {
 		return
 	}
 	defer server.Close()
-	carry := func(to *net.TCPConn, from io.Reader) {
-		if _, err := io.Copy(to, from); err != nil || to.CloseWrite() != nil {
+	carry := func(to io.Writer, from io.Reader, finish func() error) {
+		if _, err := io.Copy(to, from); err != nil || finish() != nil {
 			server.relay.cut()
 		}
 	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		carry(server.Conn.(*net.TCPConn), io.MultiReader(bytes.NewReader(hello), struct{ io.Reader }{guest}))
+		carry(server, io.MultiReader(bytes.NewReader(hello), struct{ io.Reader }{guest}), server.Conn.(*net.TCPConn).CloseWrite)
 	}()
-	carry(guest, server)
+	carry(guest, server, guest.CloseWrite)
 	<-done
 }
 

@@ -124,7 +124,11 @@ func (p *Port) lookUp(q dns.Question) (records []dns.RR, code int) {
 		return nil, dns.RcodeNameError
 	}
 	if strings.HasSuffix("."+name, "."+protocol.PrivateDomain) {
+		unsure := p.network.awaitsRemotes(p)
 		address, found := p.network.findPeer(p, name)
+		if !found && unsure {
+			return nil, dns.RcodeServerFailure
+		}
 		if !found {
 			return nil, dns.RcodeNameError
 		}

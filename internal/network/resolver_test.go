@@ -34,7 +34,7 @@ func queryChecker(t testing.TB) func(packed []byte) error {
 			_ = w.WriteMsg(new(dns.Msg).SetRcode(query, dns.RcodeNameError))
 		}))
 	}()
-	resolvers := upstream{[]netip.AddrPort{conn.LocalAddr().(*net.UDPAddr).AddrPort()}}
+	resolvers := upstream{fixed: []netip.AddrPort{conn.LocalAddr().(*net.UDPAddr).AddrPort()}}
 	p := (&Network{upstream: resolvers, ctx: t.Context()}).newPort("")
 	p.rules = set
 	return func(packed []byte) error {

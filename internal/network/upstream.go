@@ -24,7 +24,10 @@ const (
 )
 
 // upstream asks the resolvers that the host uses.
-type upstream struct{ fixed []netip.AddrPort }
+type upstream struct {
+	fixed []netip.AddrPort
+	lease *lease
+}
 
 // HostResolvers returns those of resolv.conf, which may change at any time.
 func HostResolvers() (servers []netip.AddrPort) {
@@ -48,6 +51,9 @@ func (u upstream) ask(ctx context.Context, name string, kind uint16) (reply *dns
 	err = errors.New(resolvConf + " names no resolver")
 	for _, server := range servers {
 		for _, transport := range []string{"udp", "tcp"} {
+			if err := u.lease.await(ctx); err != nil {
+				return nil, err
+			}
 			client := dns.Client{Net: transport, Timeout: upstreamTimeout}
 			if reply, _, err = client.ExchangeContext(ctx, query, server.String()); reply == nil || !reply.Truncated {
 				break

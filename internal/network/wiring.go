@@ -108,7 +108,14 @@ func (n *Network) wire(namespace *os.File, tapName string) (_ *wiring, err error
 		return nil, err
 	}
 	if w.tap, err = w.in.LinkByName(tapName); err == nil {
-		if w.uplink, err = w.in.LinkByName(uplinkName); err != nil {
+		w.uplink, err = w.in.LinkByName(uplinkName)
+		// The host has rejoined with another slice, and this address may be another host's.
+		stale := err == nil && n.overlay != nil && !n.config.Sandboxes.Contains(addressOn(w.uplink))
+		if stale {
+			deleteLink(w.hostIndex())
+			n.flows.Forget(addressOn(w.uplink))
+		}
+		if err != nil || stale {
 			if err = n.addVeth(namespace); err == nil {
 				w.uplink, err = w.in.LinkByName(uplinkName)
 			}
@@ -121,8 +128,13 @@ func (n *Network) wire(namespace *os.File, tapName string) (_ *wiring, err error
 		w.in.Close()
 		return nil, err
 	}
-	w.address, _ = netip.AddrFromSlice(w.uplink.Attrs().HardwareAddr[2:])
+	w.address = addressOn(w.uplink)
 	return w, nil
+}
+
+func addressOn(uplink netlink.Link) netip.Addr {
+	address, _ := netip.AddrFromSlice(uplink.Attrs().HardwareAddr[2:])
+	return address
 }
 
 // addVeth takes addresses in turn, so that one is reused as late as can be. The route to
@@ -205,12 +217,10 @@ func (w *wiring) raise() error {
 
 // links lists the daemon's veths on the host.
 func (n *Network) links() ([]netlink.Link, error) {
-	for {
-		all, err := netlink.LinkList()
-		if !errors.Is(err, netlink.ErrDumpInterrupted) {
-			return slices.DeleteFunc(all, func(l netlink.Link) bool { return !strings.HasPrefix(l.Attrs().Name, n.firewall.Links()) }), err
-		}
-	}
+	all, err := whole(netlink.LinkList)
+	return slices.DeleteFunc(all, func(l netlink.Link) bool {
+		return !strings.HasPrefix(l.Attrs().Name, n.firewall.Links()) || l.Attrs().Name == n.firewall.Overlay()
+	}), err
 }
 
 func deleteLink(index int) {

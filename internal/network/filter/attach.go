@@ -56,6 +56,25 @@ func (f *Filter) Attach(in *netlink.Handle, tap, uplink netlink.Link, address ne
 	return last, nil
 }
 
+// PeersOn returns the Peers of the copy that is on a tap, if there is one.
+func PeersOn(in *netlink.Handle, tap netlink.Link) (peers []netip.Addr) {
+	for name, m := range mapsOn(in, tap) {
+		if name == "table" {
+			var (
+				key   entry
+				value uint8
+			)
+			for all := m.Iterate(); all.Next(&key, &value); {
+				if List(key.Kind) == Peers {
+					peers = append(peers, netip.AddrFrom4(key.Address))
+				}
+			}
+		}
+		_ = m.Close()
+	}
+	return peers
+}
+
 // mapsOn opens the maps of the program that is on a tap, if there is one.
 func mapsOn(in *netlink.Handle, tap netlink.Link) map[string]*ebpf.Map {
 	found := map[string]*ebpf.Map{}

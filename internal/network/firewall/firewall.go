@@ -37,6 +37,8 @@ type Firewall struct {
 	Sandboxes netip.Prefix
 	// Opened has the host's own addresses that sandboxes may reach.
 	Opened []netip.Addr
+	// Cluster is nil on a single machine.
+	Cluster *Cluster
 }
 
 // Links begins the names of the daemon's veths.
@@ -47,12 +49,25 @@ func (f Firewall) table() *nftables.Table {
 }
 
 // Install replaces what an earlier daemon left, in one step.
-func (f Firewall) Install() error {
+func (f Firewall) Install() (err error) {
+	if f.Cluster == nil {
+		err = f.install()
+	} else {
+		err = f.update(f.install)
+	}
+	if err != nil {
+		return err
+	}
+	return f.Mend()
+}
+
+// install needs the Cluster's lock, if there is one.
+func (f Firewall) install() error {
 	// Not every kernel can count connections.
 	if err := f.installTable(true); err != nil && f.installTable(false) != nil {
 		return fmt.Errorf("set up nftables: %w", err)
 	}
-	return f.Mend()
+	return nil
 }
 
 // Mend puts back whatever a reload of the host's own firewall has removed.
@@ -61,6 +76,11 @@ func (f Firewall) Mend() error {
 		return err
 	} else if !slices.ContainsFunc(chains, func(c *nftables.Chain) bool { return c.Table.Name == f.table().Name }) {
 		return f.Install()
+	}
+	if f.Cluster != nil {
+		if err := f.mendSets(); err != nil {
+			return err
+		}
 	}
 	if now, _ := os.ReadFile(forwardingPath); strings.TrimSpace(string(now)) != "1" {
 		if err := os.WriteFile(forwardingPath, []byte("1"), 0); err != nil {
@@ -72,12 +92,22 @@ func (f Firewall) Mend() error {
 
 // Remove undoes Install, but leaves forwarding on, since others may have come to need it.
 func (f Firewall) Remove() error {
+	if f.Cluster != nil {
+		f.Cluster.mu.Lock()
+		f.Cluster.removed = true
+		f.Cluster.mu.Unlock()
+	}
 	conn := new(nftables.Conn)
 	conn.DelTable(conn.AddTable(f.table()))
 	return errors.Join(conn.Flush(), f.passIPTables(false))
 }
 
 type clause = []expr.Any
+
+// Offsets in an IPv4 header.
+const source, destination = 12, 16
+
+var accept, drop = clause{&expr.Verdict{Kind: expr.VerdictAccept}}, clause{&expr.Verdict{Kind: expr.VerdictDrop}}
 
 func link(key expr.MetaKey, op expr.CmpOp, prefix string) clause {
 	return clause{&expr.Meta{Key: key, Register: 1}, &expr.Cmp{Op: op, Register: 1, Data: []byte(prefix)}}
@@ -95,27 +125,35 @@ func loadAddress(offset uint32) expr.Any {
 	return &expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: 4}
 }
 
+func inRange(offset uint32, op expr.CmpOp, prefix netip.Prefix) clause {
+	return clause{
+		loadAddress(offset),
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(prefix.Bits(), 32), Xor: make([]byte, 4)},
+		&expr.Cmp{Op: op, Register: 1, Data: prefix.Masked().Addr().AsSlice()},
+	}
+}
+
+// addChain returns what adds a rule to it.
+func (f Firewall) addChain(conn *nftables.Conn, name string, kind nftables.ChainType, hook *nftables.ChainHook, priority nftables.ChainPriority) func(...clause) {
+	c := conn.AddChain(&nftables.Chain{Name: name, Table: f.table(), Type: kind, Hooknum: hook, Priority: &priority})
+	return func(clauses ...clause) {
+		conn.AddRule(&nftables.Rule{Table: c.Table, Chain: c, Exprs: slices.Concat(clauses...)})
+	}
+}
+
 func (f Firewall) installTable(limitConnections bool) error {
-	const source, destination = 12, 16
 	conn := new(nftables.Conn)
 	conn.DelTable(conn.AddTable(f.table()))
 	table := conn.AddTable(f.table())
-	chain := func(name string, kind nftables.ChainType, hook *nftables.ChainHook, priority nftables.ChainPriority) func(...clause) {
-		c := conn.AddChain(&nftables.Chain{Name: name, Table: table, Type: kind, Hooknum: hook, Priority: &priority})
-		return func(clauses ...clause) {
-			conn.AddRule(&nftables.Rule{Table: table, Chain: c, Exprs: slices.Concat(clauses...)})
-		}
-	}
 	var (
 		fromOurs, toOurs = link(expr.MetaKeyIIFNAME, expr.CmpOpEq, f.Links()), link(expr.MetaKeyOIFNAME, expr.CmpOpEq, f.Links())
-		accept, drop     = clause{&expr.Verdict{Kind: expr.VerdictAccept}}, clause{&expr.Verdict{Kind: expr.VerdictDrop}}
 		refuse           = clause{&expr.Reject{Type: unix.NFT_REJECT_ICMP_UNREACH, Code: 13}}
 		replies          = state(expr.CtStateBitESTABLISHED | expr.CtStateBitRELATED)
 	)
 
 	// The filter knows the host's addresses too, but not one that is new, or gained while
 	// there is no daemon. This comes before conntrack and before Docker's published ports.
-	early := chain("own", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, *nftables.ChainPriorityRaw)
+	early := f.addChain(conn, "own", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, *nftables.ChainPriorityRaw)
 	for _, address := range f.Opened {
 		early(fromOurs, clause{loadAddress(destination), &expr.Cmp{Register: 1, Data: address.AsSlice()}}, accept)
 	}
@@ -124,13 +162,9 @@ func (f Firewall) installTable(limitConnections bool) error {
 		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: binaryutil.NativeEndian.PutUint32(unix.RTN_UNICAST)},
 	}, drop)
 
-	forward := chain("forward", nftables.ChainTypeFilter, nftables.ChainHookForward, *nftables.ChainPriorityFilter)
+	forward := f.addChain(conn, "forward", nftables.ChainTypeFilter, nftables.ChainHookForward, *nftables.ChainPriorityFilter)
 	// Its VM has ended, so the default route would take it.
-	forward(clause{
-		loadAddress(destination),
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 4, Mask: net.CIDRMask(f.Sandboxes.Bits(), 32), Xor: make([]byte, 4)},
-		&expr.Cmp{Register: 1, Data: f.Sandboxes.Masked().Addr().AsSlice()},
-	}, fromOurs, link(expr.MetaKeyOIFNAME, expr.CmpOpNeq, f.Links()), drop)
+	forward(inRange(destination, expr.CmpOpEq, f.Sandboxes), fromOurs, link(expr.MetaKeyOIFNAME, expr.CmpOpNeq, f.Links()), drop)
 	// Such a packet would leave untranslated.
 	forward(fromOurs, state(expr.CtStateBitINVALID), drop)
 	if limitConnections { // so that one sandbox cannot fill the host's conntrack table
@@ -147,7 +181,12 @@ func (f Firewall) installTable(limitConnections bool) error {
 	forward(toOurs, replies, accept)
 	forward(toOurs, drop)
 
-	chain("translate", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, *nftables.ChainPriorityNATSource)(
+	f.addChain(conn, "translate", nftables.ChainTypeNAT, nftables.ChainHookPostrouting, *nftables.ChainPriorityNATSource)(
 		fromOurs, link(expr.MetaKeyOIFNAME, expr.CmpOpNeq, f.Links()), clause{&expr.Masq{}})
+	if f.Cluster != nil {
+		if err := f.addCluster(conn); err != nil {
+			return err
+		}
+	}
 	return conn.Flush()
 }

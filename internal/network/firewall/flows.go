@@ -25,13 +25,15 @@ func (s sources) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 	return s[address]
 }
 
-// Forget removes the connections that were made from an address.
-func (f *Flows) Forget(address netip.Addr) {
+// Forget removes the connections that were made from some addresses.
+func (f *Flows) Forget(addresses ...netip.Addr) {
 	f.mu.Lock()
 	if f.waiting == nil {
 		f.waiting = sources{}
 	}
-	f.waiting[address] = true
+	for _, address := range addresses {
+		f.waiting[address] = true
+	}
 	f.mu.Unlock()
 
 	f.pass.Lock()
