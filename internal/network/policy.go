@@ -96,7 +96,9 @@ func (n *Network) move(p *Port, to Member) error {
 			delete(n.members, id)
 		}
 	}
-	p.member = to
+	if p.member = to; len(to.Networks) == 0 {
+		p.inherited = nil
+	}
 	for id := range to.Networks {
 		if n.members[id] == nil {
 			n.members[id] = map[*Port]struct{}{}
