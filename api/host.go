@@ -1,5 +1,7 @@
 package api
 
+import "regexp"
+
 // The states of a host.
 const (
 	HostActive   = "active"
@@ -36,3 +38,36 @@ type Placement struct {
 
 // IsZero reports whether any host will do.
 func (p Placement) IsZero() bool { return p.HostID == "" && len(p.NodeSelector) == 0 }
+
+// Limits on a host's id and labels.
+const (
+	MaxHostIDBytes    = 63
+	MaxHostLabels     = 64
+	MaxHostLabelBytes = 253
+)
+
+var (
+	hostID    = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$`)
+	hostLabel = regexp.MustCompile(`^[A-Za-z0-9._/-]*$`)
+)
+
+// CheckHostID refuses one that a host could not have.
+func CheckHostID(id string) error {
+	if len(id) > MaxHostIDBytes || !hostID.MatchString(id) {
+		return Errorf(ReasonInvalid, "%.100q cannot be a host's name; use up to %d lower-case letters, digits, and inner dots and dashes", id, MaxHostIDBytes)
+	}
+	return nil
+}
+
+// CheckHostLabels refuses a host's labels, or a selector of them, that are not valid.
+func CheckHostLabels(labels map[string]string) error {
+	if len(labels) > MaxHostLabels {
+		return Errorf(ReasonInvalid, "there are %d host labels; the limit is %d", len(labels), MaxHostLabels)
+	}
+	for key, value := range labels {
+		if key == "" || max(len(key), len(value)) > MaxHostLabelBytes || !hostLabel.MatchString(key+value) {
+			return Errorf(ReasonInvalid, "the host label %.100q is not valid; a key and a value may each have up to %d letters, digits and . _ / -", key, MaxHostLabelBytes)
+		}
+	}
+	return nil
+}

@@ -43,6 +43,7 @@ type ImageRequest struct {
 type Image struct {
 	Name      string `json:"name" doc:"For rootfs"`
 	Digest    string `json:"digest" doc:"Of its configuration, which is Docker's image id"`
+	Durable   bool   `json:"durable,omitempty" doc:"It is safe in the server's bucket"`
 	SizeBytes int64  `json:"size_bytes"`
 	PulledAt  Time   `json:"pulled_at" format:"date-time"`
 }

@@ -37,6 +37,7 @@ type Snapshot struct {
 	VCPU      int            `json:"vcpu"`
 	MemMiB    int            `json:"mem_mib"`
 	DiskMiB   int            `json:"disk_mib"`
+	Durable   bool           `json:"durable,omitempty" doc:"It is safe in the server's bucket"`
 	SizeBytes int64          `json:"size_bytes" doc:"What its files take, counting what they share with others"`
 	CreatedAt Time           `json:"created_at" format:"date-time"`
 	ReadyAt   *Time          `json:"ready_at,omitempty" format:"date-time"`

@@ -22,6 +22,7 @@ type Stored struct {
 	Kind StoredKind `json:"kind"`
 	ID   string     `json:"id,omitempty" doc:"Of the sandbox or snapshot. If several share the directory, of the oldest snapshot or sandbox"`
 	Name string     `json:"name,omitempty"`
+	Host string     `json:"host_id,omitempty" doc:"In a cluster, the host that has it"`
 	Dir  string     `json:"dir" doc:"Relative to the data directory"`
 }
 

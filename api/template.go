@@ -99,6 +99,7 @@ type Template struct {
 	Name       string         `json:"name"`
 	Base       string         `json:"base" doc:"The image that its last stage begins with"`
 	Status     TemplateStatus `json:"status" enum:"pending,building,ready,failed"`
+	Durable    bool           `json:"durable,omitempty" doc:"It is safe in the server's bucket"`
 	SizeBytes  int64          `json:"ext4_size_bytes" doc:"Of its root image. The name is CreateOS's; the filesystem is erofs"`
 	CreatedAt  Time           `json:"created_at" format:"date-time"`
 	BuiltAt    *Time          `json:"built_at,omitempty" format:"date-time"`

@@ -53,7 +53,7 @@ func (c *Control) Account(ctx context.Context, id string) (api.Account, error) {
 		return api.Account{}, noAccount(id, err)
 	}
 	inUse := st.Held.Plus(st.Judging).ByQuota()
-	inUse[api.QuotaCommands] = float64(c.commands.count(id))
+	inUse[api.QuotaCommands] = float64(c.commands.count(ctx, id))
 	return api.Account{
 		ID: id, Role: st.Role, Suspended: st.Suspended, Quotas: st.Quotas(st.Settings), OwnQuotas: st.Own, InUse: inUse,
 		Balance: balanceOf(st), CreatedAt: api.Time{Time: st.CreatedAt},
@@ -114,9 +114,9 @@ func (c *Control) EditAccount(ctx context.Context, id string, edit api.AccountEd
 	if err != nil {
 		return api.Account{}, noAccount(id, err)
 	}
-	defer c.evict()
+	defer c.announce(newsOfCallers, "")
 	if edit.Suspended != nil && *edit.Suspended {
-		c.failBuilds(id, store.ErrSuspended(id))
+		c.announce(newsOfSuspended, id)
 	}
 	return c.Account(ctx, id)
 }

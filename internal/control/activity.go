@@ -3,16 +3,20 @@
 package control
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
 
-// activity knows when each sandbox was last used. It is not stored: after a
+// activity knows when each sandbox was last used. On one machine it is not stored: after a
 // restart every sandbox has its whole allowance again.
 type activity struct {
 	mu    sync.Mutex
 	since time.Time
 	uses  map[string]use
+	// unshared, in a cluster, has those that the other replicas have yet to be told of.
+	unshared map[string]struct{}
 }
 
 type use struct {
@@ -28,6 +32,34 @@ func (a *activity) touch(id string, change int) {
 	defer a.mu.Unlock()
 	if u, known := a.uses[id]; known || change >= 0 { // it may have ended during the call
 		a.uses[id] = use{calls: max(0, u.calls+change), last: time.Now()}
+	}
+	if a.unshared != nil {
+		a.unshared[id] = struct{}{}
+	}
+}
+
+// takeUnshared includes those that are still in use. It forgets the long unused, whose end another replica may have seen to.
+func (a *activity) takeUnshared() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for id, u := range a.uses {
+		if u.calls > 0 {
+			a.unshared[id] = struct{}{}
+		} else if time.Since(u.last) > time.Minute && time.Now().After(u.noPauseUntil) {
+			delete(a.uses, id)
+		}
+	}
+	defer clear(a.unshared)
+	return slices.Collect(maps.Keys(a.unshared))
+}
+
+// usedAt notes a use through another replica.
+func (a *activity) usedAt(id string, at time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if u := a.uses[id]; at.After(u.last) {
+		u.last = at
+		a.uses[id] = u
 	}
 }
 

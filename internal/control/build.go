@@ -62,7 +62,7 @@ func (b *build) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("the build has taken %v, which is its limit; timeout_seconds sets that", limit))
 	defer cancel()
 	if b.t.Attempts > 1 {
-		b.log.info("the server was restarted, so the build begins again")
+		b.log.info("the server was restarted, or lost touch with its host, so the build begins again")
 	}
 	image, err := b.makeImage(ctx)
 	if err == nil {

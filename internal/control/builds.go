@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/cluster/fleet"
 	"github.com/mayfly-vm/mayfly/internal/host"
 	"github.com/mayfly-vm/mayfly/internal/store"
 )
@@ -85,20 +86,65 @@ func (c *Control) failBuilds(owner string, why error) {
 func (c *Control) dispatch() {
 	for q := &c.builds; q.free > 0 && len(q.waiting) > 0 && c.ctx.Err() == nil; q.free-- {
 		t := q.next()
-		ctx, cancel := context.WithCancelCause(c.ctx)
-		j := &job{t.Owner, cancel, make(chan struct{})}
-		q.running[t.ID] = j
+		run := c.begin(c.ctx, t)
 		c.workers.Go(func() {
-			replaced := c.attempt(ctx, t)
-			cancel(nil)
+			run()
 			q.mu.Lock()
-			delete(q.running, t.ID)
+			defer q.mu.Unlock()
 			q.free++
 			c.dispatch()
-			q.mu.Unlock()
-			close(j.done)
-			c.cancelBuilds(replaced)
 		})
+	}
+}
+
+// begin lists a build as running, and returns what runs it. The caller holds c.builds.mu for the one, but not the other.
+func (c *Control) begin(ctx context.Context, t *store.Template) (run func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	j := &job{t.Owner, cancel, make(chan struct{})}
+	c.builds.running[t.ID] = j
+	return func() {
+		replaced := c.attempt(ctx, t)
+		cancel(nil)
+		c.builds.mu.Lock()
+		delete(c.builds.running, t.ID)
+		c.builds.mu.Unlock()
+		close(j.done)
+		c.cancelBuilds(replaced)
+	}
+}
+
+// buildJob makes one attempt at a template in a cluster. If that is cut short, the sweep queues another.
+func (c *Control) buildJob(ctx context.Context, queued store.Job) error {
+	unlock, err := c.locks.take(ctx, queued.ID)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	t, err := c.store.Template(ctx, queued.Owner, queued.ID, false)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && t.Status.Ended()) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := c.host.CheckRoom(ctx, 1, 1); err != nil { // it waits for a host, without using up its attempts
+		return err
+	}
+	c.builds.mu.Lock()
+	run := c.begin(ctx, t)
+	c.builds.mu.Unlock()
+	run()
+	return nil
+}
+
+// stopBuild returns once this server is not building a template.
+func (c *Control) stopBuild(id string) {
+	c.builds.mu.Lock()
+	c.builds.waiting = slices.DeleteFunc(c.builds.waiting, func(other *store.Template) bool { return other.ID == id })
+	j := c.builds.running[id]
+	c.builds.mu.Unlock()
+	if j != nil {
+		j.cancel(nil)
+		<-j.done
 	}
 }
 
@@ -106,13 +152,8 @@ func (c *Control) dispatch() {
 func (c *Control) cancelBuilds(deleted []*store.Template) {
 	defer c.pokeCache()
 	for _, t := range deleted {
-		c.builds.mu.Lock()
-		c.builds.waiting = slices.DeleteFunc(c.builds.waiting, func(other *store.Template) bool { return other.ID == t.ID })
-		j := c.builds.running[t.ID]
-		c.builds.mu.Unlock()
-		if j != nil {
-			j.cancel(nil)
-			<-j.done
+		if c.stopBuild(t.ID); !t.Status.Ended() {
+			c.announce(newsOfDeleted, t.ID)
 		}
 		c.dropUpload(t.Owner, t.Context)
 	}
@@ -137,7 +178,7 @@ func (c *Control) attempt(ctx context.Context, t *store.Template) (replaced []*s
 	}
 	if cause := context.Cause(ctx); api.ReasonOf(cause) == api.ReasonForbidden {
 		ctx, err = c.ctx, cause
-	} else if cause != nil {
+	} else if cause != nil || (c.fleet != nil && (fleet.Unreachable(err) || passes(err))) {
 		b.log.close()
 		return nil
 	}
@@ -158,6 +199,8 @@ func (c *Control) attempt(ctx context.Context, t *store.Template) (replaced []*s
 			return nil
 		}
 	}
-	c.dropUpload(t.Owner, t.Context)
+	if c.dropUpload(t.Owner, t.Context); t.Image != "" {
+		c.later(taskUpload, t.Owner, t.Image)
+	}
 	return replaced
 }

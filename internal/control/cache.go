@@ -89,7 +89,7 @@ func (c *Control) trim(ctx context.Context) (again bool, _ error) {
 		}
 		wanted.Uploads[t.Context] = wanted.Uploads[t.Context] || !t.Status.Ended()
 	}
-	deleted, again, err := c.host.Trim(ctx, wanted)
+	deleted, again, err := c.machine.Trim(ctx, wanted)
 	for _, image := range deleted {
 		c.log.Info("deleted an image", "image", image)
 		err = errors.Join(err, c.store.ForgetEvicted(ctx, image, wanted.AsOf))

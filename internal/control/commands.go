@@ -4,6 +4,9 @@ package control
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -21,21 +24,36 @@ type slot struct {
 }
 
 // commands counts those by account. It is not stored: guests know their managed processes, and
-// nothing else outlives the server.
+// nothing else outlives the server. In a cluster, those of an account that has a limit are leases too.
 type commands struct {
 	mu     sync.Mutex
 	owners map[slot]string
 	counts map[string]int64
+
+	shared *store.Store
+	leased sync.Map // of slots
 }
 
-// take fails only for a limit. It reports whether the slot is new.
-func (cs *commands) take(owner string, s slot, quotas api.Quotas) (bool, error) {
+func (s slot) lease() string { return fmt.Sprint("command ", s.vm.ID, " ", s.vm.Generation, " ", s.id) }
+
+// take fails only for a limit, or the database. It reports whether the slot is new.
+func (cs *commands) take(ctx context.Context, owner string, s slot, quotas api.Quotas) (bool, error) {
+	limit, limited := quotas.Limit(api.QuotaCommands)
+	if limited && cs.shared != nil {
+		if before, err := cs.shared.LeaseOneOf(ctx, owner, s.lease(), limit); err != nil {
+			return false, err
+		} else if before >= limit {
+			return false, store.ErrOverQuota(api.QuotaCommands, limit, float64(before), 1)
+		}
+		cs.leased.Store(s, nil)
+		limited = false
+	}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if _, taken := cs.owners[s]; taken {
 		return false, nil
 	}
-	if limit, limited := quotas.Limit(api.QuotaCommands); limited && cs.counts[owner] >= limit {
+	if limited && cs.counts[owner] >= limit {
 		return false, store.ErrOverQuota(api.QuotaCommands, limit, float64(cs.counts[owner]), 1)
 	}
 	cs.owners[s] = owner
@@ -45,29 +63,35 @@ func (cs *commands) take(owner string, s slot, quotas api.Quotas) (bool, error) 
 
 func (cs *commands) free(s slot) {
 	cs.mu.Lock()
-	defer cs.mu.Unlock()
 	if owner, taken := cs.owners[s]; taken {
 		delete(cs.owners, s)
 		cs.counts[owner]--
+	}
+	cs.mu.Unlock()
+	if _, leased := cs.leased.LoadAndDelete(s); leased {
+		release := func() bool { return cs.shared.Release(context.Background(), s.lease()) == nil }
+		for try := 0; !release() && try < 20; try++ { // each waits out much of an outage
+		}
 	}
 }
 
 // freeAll is for a VM that has gone, so that its owner need not wait for each call to find that out.
 func (cs *commands) freeAll(vm host.Ref) {
 	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	for s, owner := range cs.owners {
-		if s.vm == vm {
-			delete(cs.owners, s)
-			cs.counts[owner]--
-		}
+	all := slices.DeleteFunc(slices.Collect(maps.Keys(cs.owners)), func(s slot) bool { return s.vm != vm })
+	cs.mu.Unlock()
+	for _, s := range all {
+		cs.free(s)
 	}
 }
 
-func (cs *commands) count(owner string) int64 {
+func (cs *commands) count(ctx context.Context, owner string) (count int64) {
+	if cs.shared != nil {
+		count, _ = cs.shared.Tally(ctx, owner) // or this replica's own will do
+	}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	return cs.counts[owner]
+	return max(count, cs.counts[owner])
 }
 
 func (c *Control) takeSlot(ctx context.Context, owner string, kind api.EventKind, s slot) error {
@@ -76,7 +100,7 @@ func (c *Control) takeSlot(ctx context.Context, owner string, kind api.EventKind
 	}
 	quotas, err := c.store.Quotas(ctx, owner)
 	if err == nil {
-		_, err = c.commands.take(owner, s, quotas)
+		_, err = c.commands.take(ctx, owner, s, quotas)
 	}
 	return err
 }
@@ -117,6 +141,10 @@ func (c *Control) adoptProcesses(sb *store.Sandbox, own bool) {
 			request.Upkeep = true
 			return c.host.Call(c.ctx, refOf(sb), request, streams)
 		}) // an old agent has none
+		var uncapped api.Quotas // they are running, so they count whatever the limit
+		if _, limited := quotas.Limit(api.QuotaCommands); limited {
+			uncapped = api.Quotas{api.QuotaCommands: math.MaxInt64}
+		}
 		for _, p := range all {
 			// Its arguments might have values of its own env, which is not known here.
 			event, s := c.eventOf(sb, deed{kind: api.EventProcess, ref: word(p.ID), text: p.Cmd}), slot{refOf(sb), word(p.ID)}
@@ -124,7 +152,7 @@ func (c *Control) adoptProcesses(sb *store.Sandbox, own bool) {
 				if own {
 					c.noteExit(event, p)
 				}
-			} else if added, _ := c.commands.take(sb.Owner, s, nil); added {
+			} else if added, _ := c.commands.take(c.ctx, sb.Owner, s, uncapped); added {
 				c.noteEvent(event)
 				c.workers.Go(func() { c.watchProcess(s, event) })
 			}

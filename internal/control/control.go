@@ -12,11 +12,14 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/bucket"
+	"github.com/mayfly-vm/mayfly/internal/cluster/fleet"
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 	"github.com/mayfly-vm/mayfly/internal/host"
 	"github.com/mayfly-vm/mayfly/internal/secret"
@@ -24,7 +27,7 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/version"
 )
 
-// Host is all that control knows of a machine. See host.Host for the contracts.
+// Host is all that control knows of a machine, or of a cluster of them. See host.Host for the contracts.
 type Host interface {
 	Images() []api.RootfsEntry
 	Status() host.Status
@@ -40,7 +43,6 @@ type Host interface {
 	Image(ctx context.Context, name string, log func(string)) (host.Image, error)
 	Pull(ctx context.Context, spec host.PullSpec, log func(string)) (host.Image, error)
 	Build(ctx context.Context, spec host.BuildSpec, log func(string)) (host.Image, error)
-	Trim(ctx context.Context, wanted host.Wanted) (deleted []string, again bool, err error)
 
 	CheckRoom(ctx context.Context, count, memMiB int) error
 	Start(ctx context.Context, ref host.Ref, spec host.Spec) (host.Started, error)
@@ -49,7 +51,6 @@ type Host interface {
 	Logs(ctx context.Context, ref host.Ref) (host.Logs, error)
 	Load(ctx context.Context, ref host.Ref) (host.Load, error)
 	Sandboxes() []host.Ref
-	Deaths() <-chan host.Death
 
 	Pause(ctx context.Context, ref host.Ref, fate string) (host.Paused, error)
 	Save(ctx context.Context, ref host.Ref, name string, diskOnly bool) error
@@ -58,12 +59,12 @@ type Host interface {
 	CopyDisk(ctx context.Context, from, name string) error
 	Size(ctx context.Context, name string, wait time.Duration) (int64, error)
 	Drop(ctx context.Context, name string) error
-	KeepOnly(ctx context.Context, keep map[string]bool) error
+	Upload(ctx context.Context, spec host.UploadSpec, wait time.Duration) (host.Uploaded, error)
+	Inventory(ctx context.Context) (host.Inventory, error)
 	Usage(ctx context.Context) (all []host.Holding, free int64, reflinks bool, err error)
 	Verify(ctx context.Context) ([]host.Holding, error)
 
 	Configure(ctx context.Context, ref host.Ref, policy host.Policy) error
-	Reconfigure(ctx context.Context, policies map[host.Ref]host.Policy) (addresses map[host.Ref]string, err error)
 	Traffic(ctx context.Context, ref host.Ref, clearLog bool) (traffic host.Traffic, found bool, err error)
 	Quiet(ctx context.Context, ref host.Ref) (time.Duration, error)
 	Dial(ctx context.Context, ref host.Ref, port int) (net.Conn, error)
@@ -72,12 +73,43 @@ type Host interface {
 	CallTimed(ctx context.Context, ref host.Ref, request protocol.Request, streams protocol.Streams, limit host.Limit) (protocol.Reply, host.Spent, error)
 }
 
+// Machine is the host of a server that has only its own. In a cluster, a host's steward sees to these.
+type Machine interface {
+	Host
+	Deaths() <-chan host.Death
+	Trim(ctx context.Context, wanted host.Wanted) (deleted []string, again bool, err error)
+	KeepOnly(ctx context.Context, keep map[string]bool) error
+	Reconfigure(ctx context.Context, policies map[host.Ref]host.Policy) (addresses map[host.Ref]string, err error)
+}
+
+// Config sets up a Control.
+type Config struct {
+	Store *store.Store
+	// There is either a Machine or a Fleet. A Fleet needs a Bucket, and its Store enlisted.
+	Machine    Machine
+	Fleet      *fleet.Fleet
+	Bucket     *bucket.Bucket
+	Secrets    *secret.Box
+	Networking Networking
+	// MaxBuilds is how many this server runs at once.
+	MaxBuilds int
+	Log       *slog.Logger
+}
+
 // Control manages the sandboxes of one database.
 type Control struct {
 	store   *store.Store
 	host    Host
 	secrets *secret.Box
 	log     *slog.Logger
+
+	machine Machine      // nil in a cluster
+	fleet   *fleet.Fleet // nil on one machine
+	// Both are nil if there is no bucket.
+	bucket   *bucket.Bucket
+	jobs     queue
+	claimed  atomic.Bool
+	expelled chan struct{}
 
 	networking Networking
 	visits     visits
@@ -100,35 +132,54 @@ type Control struct {
 	workers sync.WaitGroup
 }
 
-// Start makes records and VMs agree, and keeps them so until Close. It runs up to maxBuilds builds at once.
-func Start(ctx context.Context, db *store.Store, machine Host, secrets *secret.Box, networking Networking, maxBuilds int, log *slog.Logger) (*Control, error) {
+// Start makes records and VMs agree, and keeps them so until Close.
+func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	c := &Control{
-		store: db, host: traced{machine}, secrets: secrets, log: log, parallel: 2 * machine.Status().CPUs,
-		networking: networking, visits: visits{all: map[string]map[*Visit]struct{}{}},
+		store: config.Store, machine: config.Machine, fleet: config.Fleet, bucket: config.Bucket, secrets: config.Secrets, log: config.Log, expelled: make(chan struct{}),
+		networking: config.Networking, visits: visits{all: map[string]map[*Visit]struct{}{}},
 		locks: locks{held: map[string]chan struct{}{}}, activity: activity{since: time.Now(), uses: map[string]use{}},
-		builds: builds{free: maxBuilds, running: map[string]*job{}}, pulls: pulls{all: map[[sha256.Size]byte]*pull{}},
+		builds: builds{free: config.MaxBuilds, running: map[string]*job{}}, pulls: pulls{all: map[[sha256.Size]byte]*pull{}},
 		cache:    cache{wake: make(chan struct{}, 1), pins: map[string]int{}},
 		callers:  callers{present: map[*presence]struct{}{}, limiters: map[string]*rate.Limiter{}},
 		commands: commands{owners: map[slot]string{}, counts: map[string]int64{}},
 		notes:    notes{wake: make(chan struct{}, 1)}, loads: loads{gauges: map[string]gauge{}},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	err := c.reconcile(c.ctx)
-	if err == nil {
-		err = c.resumeBuilds(c.ctx)
+	if c.locks.ctx = c.ctx; c.fleet != nil {
+		c.host, c.parallel = traced{c.fleet}, 2*fleet.JudgeHosts
+		err = c.joinCluster(config.MaxBuilds)
+	} else {
+		c.host, c.parallel = traced{c.machine}, 2*c.machine.Status().CPUs
+		err = c.takeMachine()
 	}
 	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	c.workers.Go(c.recordDeaths)
+	if c.jobs != nil {
+		c.workers.Go(func() { c.jobs.Work(c.ctx) })
+	}
 	c.workers.Go(c.attend)
-	c.workers.Go(c.prune)
 	c.workers.Go(c.writeNotes)
-	c.workers.Go(c.keepBooks)
 	c.workers.Go(c.watchLoads)
-	c.workers.Go(c.tendCache)
 	return c, nil
+}
+
+func (c *Control) takeMachine() error {
+	if c.bucket != nil {
+		c.jobs = newOwnQueue(c.tasks(0), c.log)
+	}
+	if err := c.reconcile(c.ctx); err != nil {
+		return err
+	}
+	if err := c.resumeBuilds(c.ctx); err != nil {
+		return err
+	}
+	c.workers.Go(c.recordDeaths)
+	c.workers.Go(c.prune)
+	c.workers.Go(c.keepBooks)
+	c.workers.Go(c.tendCache)
+	return nil
 }
 
 // Close stops following the host, once any pause or destroy of its own is
@@ -161,21 +212,6 @@ func (c *Control) System() api.SystemInfo {
 		Version: version.Version, VMM: status.VMM, Emulated: status.Emulated,
 		Sandboxes: status.Sandboxes, Pooled: status.Pooled, Warming: status.Warming,
 	}
-}
-
-// Host describes the one machine.
-func (c *Control) Host(ctx context.Context) (api.Host, error) {
-	status := c.host.Status()
-	live, err := c.store.LiveSandboxes(ctx)
-	free := status.MemMiB
-	for _, sb := range live {
-		if sb.Status == api.StatusRunning {
-			free -= sb.MemMiB
-		}
-	}
-	return api.Host{
-		ID: "local", Status: "active", FreeMiB: max(free, 0), VMCount: status.Sandboxes, CPUs: status.CPUs, MemMiB: status.MemMiB, Rootfses: c.Rootfs().Rootfs,
-	}, err
 }
 
 // LiveCounts counts everybody's sandboxes that have not ended, by status.

@@ -37,7 +37,7 @@ func (c *Control) Create(ctx context.Context, owner string, request api.CreateRe
 func (c *Control) create(ctx context.Context, owner string, origin store.Origin, request api.CreateRequest, wait time.Duration) (*store.Sandbox, error) {
 	sb := &store.Sandbox{
 		Owner: owner, Origin: origin, Kind: store.KindUser, Name: request.Name, Region: request.Region, Labels: request.Labels, Lifetime: request.Lifetime,
-		Ingress: request.IngressEnabled, IngressTokenRequired: request.IngressTokenRequired, BandwidthQuota: c.networking.Quota,
+		Ingress: request.IngressEnabled, IngressTokenRequired: request.IngressTokenRequired, BandwidthQuota: c.networking.Quota, NodeSelector: request.NodeSelector,
 	}
 	source := c.fromImage
 	if request.SnapshotID != "" {
@@ -49,7 +49,7 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 	sb.Egress, egressErr = c.rulesFor(request.Egress)
 	sb.Networks, networksErr = c.networkIDs(ctx, owner, request.Networks)
 	sb.Mounts, disksErr = c.mountsFor(ctx, sb, request.Disks)
-	err = cmp.Or(err, checkName(request.Name), checkDisk(request.DiskMiB),
+	err = cmp.Or(err, c.checkHost(ctx, request.Placement), checkName(request.Name), checkDisk(request.DiskMiB),
 		egressErr, networksErr, keysErr, disksErr, checkEnv("envs", request.Envs), checkLabels(request.Labels),
 		checkTimeoutSeconds(request.TimeoutSeconds, request.TimeoutMinutes != 0), checkLifetime(request.Lifetime, request.TimeoutSeconds > 0))
 	if err == nil { // before anything is pulled or built for it
@@ -64,6 +64,7 @@ func (c *Control) create(ctx context.Context, owner string, origin store.Origin,
 			return nil, err
 		}
 	}
+	template.Where = request.Placement
 	if err := c.host.Prepare(ctx, template, time.Until(deadline)); err != nil {
 		return nil, err
 	}
@@ -111,7 +112,6 @@ func (c *Control) add(ctx context.Context, status api.Status, env map[string]str
 	if err != nil {
 		return nil, err
 	}
-	var unlocks []func()
 	for _, sb := range all {
 		sb.ID, sb.Status, sb.Generation, sb.CreatedAt = newSandboxID(), status, 1, cmp.Or(sb.CreatedAt, time.Now())
 		if sb.ExpiresAt.IsZero() {
@@ -120,13 +120,9 @@ func (c *Control) add(ctx context.Context, status api.Status, env map[string]str
 		if len(env) > 0 {
 			sb.EnvNames, sb.EnvSealed = slices.Sorted(maps.Keys(env)), c.secrets.Seal(sb.ID, plain)
 		}
-		one, _ := c.locks.try(sb.ID) // nobody else knows the id yet
-		unlocks = append(unlocks, one)
 	}
-	unlock = func() {
-		for _, one := range unlocks {
-			one()
-		}
+	if unlock, err = c.locks.try(idsOf(all)...); err != nil { // nobody else knows the ids yet
+		return nil, err
 	}
 	if err = c.store.AddSandboxes(ctx, pickName, all...); err == nil {
 		return unlock, nil

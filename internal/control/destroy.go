@@ -98,7 +98,7 @@ func (c *Control) fail(ctx context.Context, id, reason string, also ...func(*sto
 func (c *Control) recordDeaths() {
 	for {
 		select {
-		case death := <-c.host.Deaths():
+		case death := <-c.machine.Deaths():
 			c.workers.Go(func() { c.recordDeath(death) })
 		case <-c.ctx.Done():
 			return

@@ -20,18 +20,20 @@ func (c *Control) Edit(ctx context.Context, owner, id string, request api.EditRe
 		return api.Sandbox{}, err
 	}
 	defer unlock()
+	if request.AutoPauseAfterSeconds != nil || request.DestroyAfterIdleSeconds != nil {
+		if err := c.useNow(ctx, id); err != nil { // a new limit counts from now
+			return api.Sandbox{}, err
+		}
+	}
 	var stricter bool
 	defer func() {
 		if stricter && err == nil {
-			c.visits.end(id)
+			c.announce(newsOfIngress, id)
 		}
 	}()
 	return c.viewOf(c.update(ctx, id, func(sb *store.Sandbox, now time.Time) error {
 		if err := need(sb, api.StatusRunning, api.StatusPaused, api.StatusError); err != nil {
 			return err
-		}
-		if request.AutoPauseAfterSeconds != nil || request.DestroyAfterIdleSeconds != nil {
-			c.activity.touch(id, 0) // a new limit counts from now
 		}
 		labels := merged(sb.Labels, request.Labels)
 		for _, key := range request.RemoveLabels {

@@ -76,14 +76,18 @@ func (c *Control) policyOf(ctx context.Context, sb *store.Sandbox) (host.Policy,
 }
 
 // changePolicy edits a live sandbox's record, and returns once its VM, if it has one,
-// goes by that. After a crash in between, the next start sees to it.
+// goes by that. After a crash in between, the next start sees to it, or in a cluster a job.
 func (c *Control) changePolicy(ctx context.Context, owner, id string, edit func(*store.Sandbox) error) error {
 	_, unlock, err := c.holdOwn(ctx, owner, id)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	ctx = context.WithoutCancel(ctx)
+	if ctx = context.WithoutCancel(ctx); c.fleet != nil {
+		if err := c.jobs.Add(ctx, store.Job{Task: taskConfigure, ID: id}); err != nil {
+			return err
+		}
+	}
 	sb, err := c.update(ctx, id, func(sb *store.Sandbox, _ time.Time) error {
 		if err := need(sb, api.StatusRunning, api.StatusPaused, api.StatusError); err != nil {
 			return err
@@ -93,6 +97,10 @@ func (c *Control) changePolicy(ctx context.Context, owner, id string, edit func(
 	if err != nil || sb.Status != api.StatusRunning {
 		return err
 	}
+	return c.configure(ctx, sb)
+}
+
+func (c *Control) configure(ctx context.Context, sb *store.Sandbox) error {
 	policy, err := c.policyOf(ctx, sb)
 	if err != nil {
 		return err
@@ -126,7 +134,7 @@ func (c *Control) reconnect(ctx context.Context, running []*store.Sandbox) (err 
 			return err
 		}
 	}
-	addresses, err := c.host.Reconfigure(ctx, policies)
+	addresses, err := c.machine.Reconfigure(ctx, policies)
 	if err != nil {
 		c.log.Error("cannot put every sandbox's network rules in force", "error", err)
 	}

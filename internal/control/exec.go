@@ -73,6 +73,9 @@ func (c *Control) call(ctx context.Context, owner, id string, request protocol.R
 
 func (c *Control) callAs(ctx context.Context, owner, id string, d deed, request protocol.Request, streams protocol.Streams) (protocol.Reply, error) {
 	sb, err := c.record(ctx, owner, id)
+	if err == nil {
+		sb, err = c.awaitMove(ctx, sb)
+	}
 	if err != nil {
 		return protocol.Reply{}, err
 	}

@@ -34,7 +34,7 @@ func (c *Control) Fork(ctx context.Context, owner, id string, request api.ForkRe
 }
 
 func (c *Control) fork(ctx context.Context, owner, id string, origin store.Origin, request api.ForkRequest, wait time.Duration) ([]*store.Sandbox, error) {
-	if err := checkFork(request); err != nil {
+	if err := cmp.Or(checkFork(request), c.checkHost(ctx, request.Placement)); err != nil {
 		return nil, err
 	}
 	source, unlock, err := c.holdOwn(ctx, owner, id)
@@ -55,6 +55,7 @@ func (c *Control) fork(ctx context.Context, owner, id string, origin store.Origi
 	}
 	defer unlockChildren()
 	template := savedTemplate(children[0], false)
+	template.Where.HostID = request.HostID
 	defer c.releaseLater(template.Saved)
 	if source.Status == api.StatusRunning {
 		c.activity.touch(source.ID, 0)
@@ -73,6 +74,7 @@ func (c *Control) fork(ctx context.Context, owner, id string, origin store.Origi
 	}
 	if err == nil && request.StartPaused {
 		done, err = c.store.Update(ctx, moveTo(api.StatusPaused, ""), idsOf(children)...)
+		c.later(taskUpload, owner, template.Saved)
 	} else if err == nil {
 		if err = c.host.Prepare(ctx, template, mergeWait); err == nil {
 			done, err = c.startAll(ctx, template, env, traffic, children...)
@@ -100,8 +102,14 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	child := store.Sandbox{
 		Owner: source.Owner, Kind: store.KindUser, Name: request.Name, ForkedFrom: source.ID, Saved: source.Saved, StartsPaused: request.StartPaused,
 		Shape: source.Shape, VCPU: source.VCPU, CPUMillis: source.CPUMillis, MemMiB: source.MemMiB, DiskMiB: source.DiskMiB, Rootfs: source.Rootfs, Region: source.Region,
-		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime, SSHKeys: source.SSHKeys, Mounts: source.Mounts,
+		Labels: merged(source.Labels, request.Labels), Lifetime: source.Lifetime, SSHKeys: source.SSHKeys, Mounts: source.Mounts, Host: source.Host,
 		Egress: source.Egress, Networks: source.Networks, BandwidthQuota: c.networking.Quota, Ingress: source.Ingress, IngressTokenRequired: source.IngressTokenRequired,
+	}
+	if child.NodeSelector = source.NodeSelector; len(request.NodeSelector) > 0 {
+		child.NodeSelector = request.NodeSelector
+	}
+	if source.Status != api.StatusRunning && source.Saved == source.Durable {
+		child.Durable, child.DurableAt = source.Durable, source.DurableAt
 	}
 	if len(request.Egress) > 0 {
 		if child.Egress, err = c.rulesFor(request.Egress); err != nil {
@@ -144,7 +152,9 @@ func (c *Control) planFork(ctx context.Context, source *store.Sandbox, request a
 	} else if request.StartPaused {
 		err = c.host.CheckSaved(ctx, source.Saved)
 	} else if err == nil {
-		err = c.host.Prepare(ctx, savedTemplate(source, false), wait)
+		template := savedTemplate(&child, false)
+		template.Where.HostID = request.HostID
+		err = c.host.Prepare(ctx, template, wait)
 	}
 	for range count {
 		children = append(children, new(child))

@@ -64,7 +64,7 @@ func checkAuth(all []api.RegistryAuth) error {
 }
 
 func viewImage(image *store.Image) api.Image {
-	return api.Image{Name: image.Name, Digest: image.Digest, SizeBytes: image.SizeBytes, PulledAt: api.Time{Time: image.PulledAt}}
+	return api.Image{Name: image.Name, Digest: image.Digest, SizeBytes: image.SizeBytes, PulledAt: api.Time{Time: image.PulledAt}, Durable: image.Durable}
 }
 
 // PullImage asks a registry about an image and fetches it if it is new, or loads one from an
@@ -199,6 +199,7 @@ func (c *Control) fetch(ctx context.Context, name string, spec host.PullSpec, lo
 	}
 	defer c.pin(pulled.Name)()
 	image := &store.Image{Owner: spec.Owner, Name: name, Digest: pulled.Digest, Image: pulled.Name, SizeBytes: pulled.Bytes, PulledAt: time.Now()}
+	defer c.later(taskUpload, spec.Owner, pulled.Name)
 	return image, c.store.SetImage(ctx, image)
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -118,6 +119,18 @@ func (vs *visits) end(id string) {
 	defer vs.mu.Unlock()
 	for v := range vs.all[id] {
 		v.cancel()
+	}
+}
+
+// recheckVisits ends those to sandboxes whose URLs may have been made stricter, unheard.
+func (c *Control) recheckVisits() {
+	c.visits.mu.Lock()
+	ids := slices.Collect(maps.Keys(c.visits.all))
+	c.visits.mu.Unlock()
+	for _, id := range ids {
+		if sb, err := c.visited(c.ctx, id); err != nil || sb.IngressTokenRequired {
+			c.visits.end(id)
+		}
 	}
 }
 

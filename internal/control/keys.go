@@ -86,7 +86,7 @@ func (c *Control) RevokeKey(ctx context.Context, owner, id string) (api.Key, err
 	if err := c.store.RevokeKey(ctx, id); err != nil {
 		return api.Key{}, err
 	}
-	defer c.evict()
+	defer c.announce(newsOfCallers, "")
 	if key, err = c.store.Key(ctx, owner, id); err != nil {
 		return api.Key{}, err
 	}
@@ -125,7 +125,7 @@ func (c *Control) IssueToken(ctx context.Context, owner, id string, rotate bool)
 		err = api.Errorf(api.ReasonNotFound, "sandbox %s has no token to rotate; create one", id)
 	case rotate:
 		token.CreatedAt, token.RotatedAt = old.CreatedAt.Time, time.Now()
-		defer c.evict()
+		defer c.announce(newsOfCallers, "")
 	}
 	if err == nil {
 		err = c.store.SetToken(ctx, token)
@@ -138,7 +138,7 @@ func (c *Control) RevokeToken(ctx context.Context, owner, id string) error {
 	if _, err := c.record(ctx, owner, id); err != nil {
 		return err
 	}
-	defer c.evict()
+	defer c.announce(newsOfCallers, "")
 	return c.store.DeleteToken(ctx, id)
 }
 
@@ -170,6 +170,6 @@ func (c *Control) SignOut(ctx context.Context, session string) error {
 	if _, err := c.store.ValidKey(ctx, session); errors.Is(err, store.ErrNotFound) {
 		return nil // so that a stranger cannot cause a write
 	}
-	defer c.evict()
+	defer c.announce(newsOfCallers, "")
 	return c.store.DeleteSession(ctx, session)
 }

@@ -36,33 +36,34 @@ func setDeadline(sb *store.Sandbox, now time.Time, seconds int) {
 func (c *Control) attend() {
 	pauses := make(chan struct{}, c.parallel)
 	for ok := true; ok; ok = c.sleep(attendEvery) {
+		if !c.mayAttend() {
+			continue
+		}
 		c.pauseBarred(pauses)
 		all, err := c.store.Attended(c.ctx, time.Now().Add(api.SigtermNotice))
 		if err != nil && c.ctx.Err() == nil {
 			c.log.Error("cannot look for sandboxes that are due", "error", err)
 		}
 		for _, sb := range all {
-			if c.due(sb, pauses) == nil {
-				continue
-			}
-			if unlock, _ := c.locks.try(sb.ID); unlock != nil {
-				c.workers.Go(func() {
-					defer unlock()
-					c.attendTo(sb.ID, pauses)
-				})
+			if c.due(sb, pauses) != nil {
+				c.meanwhile(sb.ID, func() { c.attendTo(sb.ID, pauses) })
 			}
 		}
 	}
 }
 
+func unsettled(sb *store.Sandbox) bool {
+	return !sb.Status.Ended() && sb.Status != api.StatusRunning && sb.Status != api.StatusPaused && sb.Status != api.StatusError
+}
+
 // attendTo looks again, since it now has the lock.
 func (c *Control) attendTo(id string, pauses chan struct{}) {
 	sb, err := c.store.AnySandbox(c.ctx, id)
-	if err != nil {
+	if err != nil || c.learnUses(id) != nil {
 		return // it was refused and forgotten, or is seen again soon
 	}
 	if act := c.due(sb, pauses); act != nil {
-		if err := act(); err != nil && c.ctx.Err() == nil {
+		if err := act(); err != nil && c.ctx.Err() == nil && !passes(err) {
 			c.log.Error("cannot do what is due for a sandbox", "sandbox", id, "error", err)
 		}
 	}
@@ -80,13 +81,15 @@ func (c *Control) due(sb *store.Sandbox, pauses chan struct{}) func() error {
 	switch running := sb.Status == api.StatusRunning; {
 	case sb.Status.Ended():
 		return nil
-	case !running && sb.Status != api.StatusPaused && sb.Status != api.StatusError:
+	case unsettled(sb) && c.fleet != nil:
+		return func() error { return c.settle(c.ctx, sb, causeInterrupted) }
+	case unsettled(sb):
 		return func() error { return c.settle(c.ctx, sb, "the database could not be written") }
 	case expires && left <= 0 && sb.TimeoutMinutes == 0:
 		return destroy("its timeout ran out")
 	case expires && left <= 0:
 		return destroy(fmt.Sprintf("its timeout of %d minutes ran out", sb.TimeoutMinutes))
-	case c.activity.idleFor(sb.ID, born, sb.DestroyAfterIdleSeconds) && !heldForAccount(sb):
+	case c.activity.idleFor(sb.ID, born, sb.DestroyAfterIdleSeconds) && !heldForAccount(sb) && !moving(sb):
 		return func() error {
 			if held, err := c.holdIfBarred(sb); held || err != nil {
 				return err

@@ -125,6 +125,9 @@ func (c *Control) takeReading(g gauge, settings api.Settings) error {
 		c.loads.gauges[g.sb.ID] = g
 	}
 	c.loads.mu.Unlock()
+	if c.fleet != nil {
+		_ = c.fleet.KeepPoint(c.ctx, refOf(g.sb), point) // or the series has a gap
+	}
 	if reason := g.breach(settings); reason != "" {
 		c.workers.Go(func() { c.stopForCPU(refOf(g.sb), settings.CPURuleAction, reason) })
 	}
@@ -188,11 +191,16 @@ func (c *Control) SandboxMetrics(ctx context.Context, owner, id string) (api.San
 
 // LoadSeries returns a sandbox's readings of the last hour.
 func (c *Control) LoadSeries(ctx context.Context, owner, id string) (api.LoadSeries, error) {
-	if _, err := c.record(ctx, owner, id); err != nil {
+	sb, err := c.record(ctx, owner, id)
+	points := c.loads.get(id).points
+	if err == nil && c.fleet != nil {
+		points, err = c.fleet.Points(ctx, sb.Host, id)
+	}
+	if err != nil {
 		return api.LoadSeries{}, err
 	}
 	return api.LoadSeries{
 		SandboxID: id, StepSeconds: int(api.LoadStep.Seconds()), WindowSeconds: int(api.LoadWindow.Seconds()),
-		Points: append([]api.LoadPoint{}, since(c.loads.get(id).points, time.Now().Add(-api.LoadWindow))...),
+		Points: append([]api.LoadPoint{}, since(points, time.Now().Add(-api.LoadWindow))...),
 	}, nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/cluster/fleet"
 	"github.com/mayfly-vm/mayfly/internal/host"
 	"github.com/mayfly-vm/mayfly/internal/store"
 )
@@ -50,17 +51,25 @@ func (c *Control) pause(ctx context.Context, sb *store.Sandbox, reason string) (
 		fate += " (" + reason + ")"
 	}
 	vm, err := c.host.Pause(ctx, ref, fate+"; what it was running goes on if it is resumed, but without this connection")
-	if err != nil {
+	if fleet.Unreachable(err) && api.ReasonOf(err) != api.ReasonUnavailable { // so it is settled once that is known
+		return nil, reword(err, "it is not known yet whether it was paused, since ")
+	} else if err != nil {
 		_, undoErr := c.move(ctx, sb.ID, api.StatusRunning, "", func(sb *store.Sandbox) { sb.StartedAt = began })
 		return nil, errors.Join(err, undoErr)
 	}
 	c.keepLogs(ctx, sb.ID, vm.Logs)
+	if reason != reasonMoving { // which cannot wait
+		defer c.later(taskUpload, sb.Owner, ref.PauseName())
+	}
 	return c.move(ctx, sb.ID, api.StatusPaused, reason, func(sb *store.Sandbox) { sb.Overtime = vm.Ran.Truncate(time.Microsecond) })
 }
 
 // savedTemplate restores the state that sb names, at sb's size.
 func savedTemplate(sb *store.Sandbox, cold bool) host.Template {
-	return host.Template{Image: sb.Rootfs, VCPUs: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB, Saved: sb.Saved, Cold: cold, Unpooled: true}
+	return host.Template{
+		Image: sb.Rootfs, VCPUs: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB, Saved: sb.Saved, Cold: cold, Unpooled: true,
+		Where: api.Placement{NodeSelector: sb.NodeSelector},
+	}
 }
 
 // ownState keeps the loss of a sandbox's saved state from reading as if the sandbox were unknown.
@@ -75,7 +84,11 @@ func ownState(sb *store.Sandbox, err error) error {
 // Whatever fails, the saved state is kept.
 func (c *Control) Resume(ctx context.Context, owner, id string, request api.ResumeRequest, wait time.Duration) (api.Sandbox, error) {
 	return c.change(ctx, owner, id, func(sb *store.Sandbox) (*store.Sandbox, error) {
-		if err := need(sb, api.StatusPaused, api.StatusError); err != nil {
+		err := cmp.Or(need(sb, api.StatusPaused, api.StatusError), c.checkHost(ctx, api.Placement{HostID: request.HostID}))
+		if err == nil && request.LastDurable {
+			sb, err = c.backToDurable(ctx, sb)
+		}
+		if err != nil {
 			return nil, err
 		}
 		return c.resume(ctx, sb, request, wait)
@@ -83,8 +96,13 @@ func (c *Control) Resume(ctx context.Context, owner, id string, request api.Resu
 }
 
 func (c *Control) resume(ctx context.Context, sb *store.Sandbox, request api.ResumeRequest, wait time.Duration) (*store.Sandbox, error) {
-	resumed, err := c.replaceVM(ctx, sb, savedTemplate(sb, request.ColdBoot), wait, func(*store.Sandbox) {})
-	passing := append([]api.Reason{api.ReasonNoCapacity, api.ReasonPreparing, api.ReasonDiskFull}, accountRefusals...)
+	template := savedTemplate(sb, request.ColdBoot)
+	template.Where.HostID = request.HostID
+	resumed, err := c.replaceVM(ctx, sb, template, wait, func(*store.Sandbox) {})
+	passing := append([]api.Reason{api.ReasonNoCapacity, api.ReasonPreparing, api.ReasonDiskFull, api.ReasonUnavailable}, accountRefusals...)
+	if request.HostID != "" { // which says nothing of the other hosts
+		passing = append(passing, api.ReasonUnrestorable)
+	}
 	if err = ownState(sb, err); err != nil && api.ReasonOf(err) == "" && !request.ColdBoot {
 		err = fmt.Errorf("%w; try again, or use cold_boot to start from its disk", err)
 	}
@@ -112,12 +130,18 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 	}
 	ctx, next := context.WithoutCancel(ctx), nextRef(sb)
 	if sb.Status != api.StatusRunning {
-		if _, err := c.move(ctx, sb.ID, api.StatusResuming, ""); err != nil {
+		if err := c.useNow(ctx, sb.ID); err != nil {
+			return nil, err
+		}
+		if _, err := c.move(ctx, sb.ID, api.StatusResuming, map[bool]string{true: reasonMoving}[moving(sb)]); err != nil {
 			return nil, err
 		}
 	}
 	var running *store.Sandbox
 	spec.Same = template.Unpooled && template.Saved == sb.Saved
+	if spec.Same && sb.Saved == sb.Durable && sb.DurableAt.Before(sb.ResumedAt) && sb.DiskMiB > api.DiskStepMiB { // it may have been resized since
+		spec.GrowToMiB = sb.DiskMiB
+	}
 	vm, err := c.host.Start(ctx, next, spec)
 	if err == nil {
 		running, err = c.move(ctx, sb.ID, api.StatusRunning, "", edit, startedAs(vm), func(sb *store.Sandbox) { sb.Generation = next.Generation })
@@ -135,5 +159,8 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 	c.listenTo(running)
 	c.adoptProcesses(running, spec.Same)
 	c.releaseLater(sb.Saved)
-	return running, c.stop(ctx, refOf(sb), "was rolled back")
+	if err := c.stop(ctx, refOf(sb), "was rolled back"); !fleet.Unreachable(err) { // or its steward sees to it
+		return running, err
+	}
+	return running, nil
 }

@@ -67,7 +67,7 @@ func (c *Control) view(sb *store.Sandbox) api.Sandbox {
 	if sb.Ingress && !sb.Status.Ended() {
 		urls = c.networking.URLOf(sb.ID)
 	}
-	meter := sb.Meter.At(time.Now())
+	meter, durableAt := sb.Meter.At(time.Now()), map[bool]time.Time{true: sb.DurableAt}[sb.Durable != ""]
 	return api.Sandbox{
 		ID: sb.ID, Status: sb.Status, StatusReason: sb.StatusReason, Name: sb.Name,
 		Shape: sb.Shape, Rootfs: sb.Rootfs, Region: sb.Region, VCPU: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB,
@@ -78,6 +78,7 @@ func (c *Control) view(sb *store.Sandbox) api.Sandbox {
 		PausedAt: happened(sb.PausedAt), LastResumedAt: happened(sb.ResumedAt), ExpiresAt: happened(sb.ExpiresAt),
 		ForkedFrom: sb.ForkedFrom, SnapshotID: sb.SnapshotID, Lifetime: sb.Lifetime, SSHKeys: sb.SSHKeys,
 		RunningSeconds: meter.Seconds(), Cost: meter.Cost,
+		HostID: sb.Host, NodeSelector: sb.NodeSelector, Durable: sb.Saved != "" && sb.Saved == sb.Durable, DurableAt: happened(durableAt),
 	}
 }
 

@@ -65,7 +65,7 @@ func (c *Control) reconcile(ctx context.Context) error {
 			c.log.Error("cannot forget an unfinished snapshot", "snapshot", snap.ID, "error", err)
 		}
 	}
-	return c.host.KeepOnly(ctx, keep)
+	return c.machine.KeepOnly(ctx, keep)
 }
 
 func (c *Control) settleHeld(ctx context.Context, id string, lastSeen time.Time) (*store.Sandbox, error) {
@@ -86,18 +86,18 @@ func (c *Control) settleHeld(ctx context.Context, id string, lastSeen time.Time)
 	return c.store.AnySandbox(ctx, id)
 }
 
-// recordLoss is for a running sandbox whose VM the host did not find. It is charged until it was last seen.
+// recordLoss is for a running sandbox whose VM the host did not find.
 func (c *Control) recordLoss(ctx context.Context, sb *store.Sandbox, lastSeen time.Time) {
-	if death := (host.Death{Ref: refOf(sb), Cause: c.lossCause()}); c.fail(ctx, sb.ID, death.Cause, stoppedAt(lastSeen)) != nil {
+	if death := (host.Death{Ref: refOf(sb), Cause: c.lossCause()}); c.lose(ctx, sb, death.Cause, lastSeen) != nil {
 		c.workers.Go(func() { c.recordDeath(death) })
 	}
 }
 
 func (c *Control) lossCause() string {
 	if c.host.Status().Rebooted {
-		return "the host was restarted while it was running; only paused sandboxes and snapshots survive that"
+		return causeRebooted
 	}
-	return "its VM ended while the server was down"
+	return causeUnseen
 }
 
 // settle takes a sandbox that was left between two states to the one that is true.
@@ -111,9 +111,12 @@ func (c *Control) settle(ctx context.Context, sb *store.Sandbox, why string) (er
 	case api.StatusResuming:
 		// Its new VM has a copy of the disk, so the saved state is as it was.
 		if err = c.stop(ctx, nextRef(sb), "did not start"); err == nil {
-			_, err = c.move(ctx, sb.ID, api.StatusPaused, "")
+			_, err = c.move(ctx, sb.ID, api.StatusPaused, sb.StatusReason)
 		}
 	case api.StatusPausing:
+		if c.fleet != nil {
+			return c.followFate(ctx, sb)
+		}
 		switch saved, savedErr := c.host.HasSaved(ctx, sb.Saved); {
 		case savedErr != nil:
 			return savedErr
@@ -122,7 +125,7 @@ func (c *Control) settle(ctx context.Context, sb *store.Sandbox, why string) (er
 		case slices.Contains(c.host.Sandboxes(), refOf(sb)):
 			_, err = c.move(ctx, sb.ID, api.StatusRunning, "")
 		default:
-			err = c.fail(ctx, sb.ID, c.lossCause())
+			err = c.lose(ctx, sb, c.lossCause(), time.Time{})
 		}
 	}
 	if errors.Is(err, store.ErrWrongStatus) {

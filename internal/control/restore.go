@@ -17,6 +17,7 @@ import (
 func snapshotTemplate(snap *store.Snapshot, sb *store.Sandbox, cold bool) (host.Template, error) {
 	template := host.Template{
 		Image: snap.Rootfs, VCPUs: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: snap.DiskMiB, Saved: snap.Saved, Cold: cold || snap.Type == api.SnapshotDisk,
+		Where: api.Placement{NodeSelector: sb.NodeSelector},
 	}
 	if !template.Cold && (sb.VCPU != snap.VCPU || sb.MemMiB != snap.MemMiB) {
 		return template, invalid("snapshot %s holds the memory of a %s, which cannot run as a %s; cold_boot starts from its disk alone, at any shape",
@@ -69,6 +70,10 @@ func (c *Control) Rollback(ctx context.Context, owner, id string, request api.Ro
 		defer done()
 		return c.replaceVM(ctx, sb, template, wait, func(sb *store.Sandbox) {
 			sb.SnapshotID, sb.Rootfs, sb.DiskMiB = snap.ID, snap.Rootfs, snap.DiskMiB
+			sb.Durable, sb.DurableAt = "", time.Time{}
+			if snap.Durable && snap.Type == api.SnapshotFull {
+				sb.Durable, sb.DurableAt = snap.Saved, snap.CreatedAt
+			}
 		})
 	})
 }

@@ -37,9 +37,12 @@ func (c *Control) CreateSnapshot(ctx context.Context, owner, id string, request 
 		Shape: sb.Shape, Rootfs: sb.Rootfs, VCPU: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB,
 	}
 	if sb.Status != api.StatusRunning && snap.Type == api.SnapshotFull {
-		snap.Saved = sb.Saved // they share it
+		snap.Saved, snap.Durable = sb.Saved, sb.Saved == sb.Durable // they share it
 	}
-	unlockSnapshot, _ := c.locks.try(snap.ID) // nobody else knows the id yet
+	unlockSnapshot, err := c.locks.try(snap.ID) // nobody else knows the id yet
+	if err != nil {
+		return api.Snapshot{}, err
+	}
 	defer unlockSnapshot()
 	if err := c.store.AddSnapshot(ctx, snap); errors.Is(err, store.ErrNameTaken) {
 		return api.Snapshot{}, api.Errorf(api.ReasonConflict, "a snapshot is already named %q; delete it, or choose another name", snap.Name)
@@ -66,6 +69,7 @@ func (c *Control) CreateSnapshot(ctx context.Context, owner, id string, request 
 	if err != nil {
 		return api.Snapshot{}, errors.Join(err, c.deleteSnapshot(ctx, snap))
 	}
+	c.later(taskUpload, owner, snap.Saved)
 	return snapshotView(snap), nil
 }
 
@@ -137,6 +141,6 @@ func snapshotView(snap *store.Snapshot) api.Snapshot {
 	return api.Snapshot{
 		ID: snap.ID, SandboxID: snap.SandboxID, Name: snap.Name, Type: snap.Type, Status: snap.Status,
 		Shape: snap.Shape, Rootfs: snap.Rootfs, VCPU: snap.VCPU, MemMiB: snap.MemMiB, DiskMiB: snap.DiskMiB, SizeBytes: snap.SizeBytes,
-		CreatedAt: api.Time{Time: snap.CreatedAt}, ReadyAt: happened(snap.ReadyAt),
+		CreatedAt: api.Time{Time: snap.CreatedAt}, ReadyAt: happened(snap.ReadyAt), Durable: snap.Durable,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -19,7 +20,7 @@ var sources = map[api.Status][]api.Status{
 	api.StatusPausing:    {api.StatusRunning},
 	api.StatusPaused:     {api.StatusForking, api.StatusPausing, api.StatusResuming},
 	api.StatusResuming:   {api.StatusPaused, api.StatusError},
-	api.StatusError:      {api.StatusResuming, api.StatusPaused, api.StatusError},
+	api.StatusError:      {api.StatusResuming, api.StatusPaused, api.StatusError, api.StatusRunning, api.StatusPausing},
 	api.StatusFailed:     {api.StatusCreating, api.StatusForking, api.StatusRunning, api.StatusPausing},
 	api.StatusDestroying: live(),
 	api.StatusDestroyed:  live(),
@@ -83,7 +84,7 @@ func stoppedAt(at time.Time) func(*store.Sandbox) {
 // startedAs has a move to running take the address of a VM that has just started, and charge from when its commands began.
 func startedAs(vm host.Started) func(*store.Sandbox) {
 	began := time.Now().Add(-vm.Ran)
-	return func(sb *store.Sandbox) { sb.IP, sb.StartedAt = vm.Address, began }
+	return func(sb *store.Sandbox) { sb.IP, sb.Host, sb.StartedAt = vm.Address, vm.Host, began }
 }
 
 func refOf(sb *store.Sandbox) host.Ref { return host.Ref{ID: sb.ID, Generation: sb.Generation} }
@@ -108,6 +109,9 @@ func wrongStatus(sb *store.Sandbox, wanted api.Status) error {
 	case api.StatusFailed:
 		return api.Errorf(api.ReasonConflict, "sandbox %s has failed: %s; create a new one", sb.ID, sb.StatusReason)
 	case api.StatusError:
+		if sb.Durable != "" || strings.HasPrefix(sb.StatusReason, reasonStranded) {
+			return api.Errorf(api.ReasonConflict, "sandbox %s is not running: %s", sb.ID, sb.StatusReason)
+		}
 		return api.Errorf(api.ReasonConflict, "sandbox %s is not running, because its last resume failed: %s", sb.ID, sb.StatusReason)
 	}
 	status, remedy := string(sb.Status), ""

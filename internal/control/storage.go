@@ -55,6 +55,9 @@ func (c *Control) lostStates(ctx context.Context) (lost []host.Holding, _ error)
 		if err != nil {
 			return nil, err
 		}
+		if !has && c.bucket != nil && c.fleet == nil {
+			has = c.host.CheckSaved(ctx, saved) == nil
+		}
 		if !has && holder.settled {
 			lost = append(lost, host.Holding{Stored: api.Stored{Kind: api.StoredSnapshot}, Saved: saved, Problem: "its directory, " + saved + ", is missing"})
 		}

@@ -20,7 +20,7 @@ import (
 func viewTemplate(t *store.Template) api.Template {
 	view := api.Template{
 		ID: t.ID, Name: t.Name, Base: t.Base, Status: t.Status, SizeBytes: t.SizeBytes, CreatedAt: api.Time{Time: t.CreatedAt},
-		Error: t.Error, FailedLine: t.FailedLine, Attempts: t.Attempts, Shape: t.Shape, Start: t.Start, Command: t.Command, Evictable: t.Evictable,
+		Error: t.Error, FailedLine: t.FailedLine, Attempts: t.Attempts, Shape: t.Shape, Start: t.Start, Command: t.Command, Evictable: t.Evictable, Durable: t.Durable,
 	}
 	if !t.BuiltAt.IsZero() {
 		view.BuiltAt = &api.Time{Time: t.BuiltAt}
@@ -101,7 +101,11 @@ func (c *Control) CreateTemplate(ctx context.Context, owner string, request api.
 		return api.Template{}, err
 	}
 	view := viewTemplate(t)
-	c.enqueue(t)
+	if c.fleet != nil {
+		c.later(taskBuild, owner, t.ID)
+	} else {
+		c.enqueue(t)
+	}
 	return view, nil
 }
 

@@ -41,7 +41,7 @@ type Room struct {
 	Fit   int
 }
 
-// Room is that for the default shape.
+// Room is that for the default shape. In a cluster it changes.
 func (c *Control) Room() Room { return c.roomFor(defaultShape()) }
 
 func (c *Control) roomFor(size api.Shape) Room {
@@ -54,6 +54,9 @@ func (c *Control) roomOf(ctx context.Context, owner string, size api.Shape) (Roo
 	st, err := c.store.Standing(ctx, owner)
 	if err != nil {
 		return Room{}, err
+	}
+	if c.fleet != nil { // a host may just have joined
+		_, _ = c.fleet.Refresh(ctx)
 	}
 	room := c.roomFor(size)
 	fit, err := st.Fits(st.Held, store.Footprint{Sandboxes: 1, CPUMillis: int64(cpuMillisOf(size)), MemMiB: int64(size.MemMiB)})

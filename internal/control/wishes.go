@@ -3,6 +3,7 @@
 package control
 
 import (
+	"context"
 	"strconv"
 	"time"
 
@@ -23,23 +24,24 @@ const (
 // listenTo has a running sandbox's load read, and grants its wishes to be paused or
 // destroyed, for as long as it has its present VM.
 func (c *Control) listenTo(sb *store.Sandbox) {
-	if sb.Kind != store.KindUser {
-		return
+	if sb.Kind == store.KindUser && c.fleet == nil { // or its host's steward does
+		c.workers.Go(func() { c.listen(c.ctx, sb) })
 	}
+}
+
+func (c *Control) listen(ctx context.Context, sb *store.Sandbox) {
 	ref, request := refOf(sb), protocol.Request{Op: protocol.OpWatch}
-	c.workers.Go(func() {
-		c.beginReadings(sb)
-		for c.sleep(listenEvery) {
-			reply, err := c.host.Call(c.ctx, ref, request, protocol.Streams{Budget: api.MaxExecTimeout})
-			if api.ReasonOf(err) == api.ReasonConflict {
-				return // the VM is gone, or its agent has no wishes
-			}
-			if err == nil && reply.Wish != nil {
-				c.grant(ref, *reply.Wish)
-				request.Handled = reply.Wish.Serial
-			}
+	c.beginReadings(sb)
+	for delay(ctx, listenEvery) == nil {
+		reply, err := c.host.Call(ctx, ref, request, protocol.Streams{Budget: api.MaxExecTimeout})
+		if api.ReasonOf(err) == api.ReasonConflict {
+			return // the VM is gone, or its agent has no wishes
 		}
-	})
+		if err == nil && reply.Wish != nil {
+			c.grant(ref, *reply.Wish)
+			request.Handled = reply.Wish.Serial
+		}
+	}
 }
 
 func (c *Control) grant(ref host.Ref, wish protocol.Wish) {

@@ -32,7 +32,9 @@ func (h *Host) LinkInto(ctx context.Context, dir string, saved []string) error {
 		}
 		h.settled(ctx, name) // until then its files change
 		if wanted, allKnown = append(wanted, filepath.Join(snapshotsDir, name)), allKnown && s != nil; s != nil {
-			needed[s.Tools.Name], needed[s.Program.Name], needed[s.Image.Name] = true, true, true
+			for _, asset := range h.assetsOf(s.Origin) {
+				needed[asset] = true
+			}
 		}
 	}
 	for _, name := range assets {

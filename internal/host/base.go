@@ -63,6 +63,13 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	if err := os.RemoveAll(dir); err != nil {
 		return nil, err
 	}
+	shared := h.inCluster() && spec.Saved == ""
+	if shared {
+		if b.snapshot = (sharing{h}).takeBase(ctx, dir, filepath.Base(dir)); b.snapshot != nil {
+			return b, nil
+		}
+	}
+
 	release, err := acquire(ctx, h.boots)
 	if err != nil {
 		return nil, err
@@ -130,7 +137,12 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	if err != nil {
 		return nil, fmt.Errorf("snapshot %s: %w", what, err)
 	}
-	return b, b.snapshot.Seal(ctx)
+	if err = b.snapshot.Seal(ctx); err == nil && shared {
+		release()
+		progress("sharing the snapshot with the other hosts")
+		b.snapshot = sharing{h}.settleBase(ctx, b.snapshot)
+	}
+	return b, err
 }
 
 // gather returns a base that lacks only its snapshot, and what that would be made of.

@@ -138,7 +138,7 @@ func (h *Host) survey(wanted Wanted) (all []*cached, needed func(image string) b
 		case s == nil: // unless it has just been deleted, it may be mended, and need any of them
 			allKnown = allKnown && (isBase(name) || !h.hasSaved(name))
 		case isSaved(name):
-			inUse[s.Image.Name] = true
+			inUse[h.localName(s.Image)] = true
 		case s.StartOf != "" && !wanted.Templates[s.StartOf]:
 			err = errors.Join(err, os.RemoveAll(dir))
 		case images[s.Image.Name] != nil:

@@ -20,6 +20,7 @@ func isBase(name string) bool { return strings.HasPrefix(name, basePrefix) }
 // Drop deletes a saved state, if it exists, and what was made from it. VMs that
 // were restored from it are not affected.
 func (h *Host) Drop(_ context.Context, name string) error {
+	h.endTransfers(name)
 	// Renamed first, so that a crash cannot leave a part of it under its name.
 	trash := h.path(snapshotsDir, fsutil.TempPrefix+randomName())
 	if err := os.Rename(h.path(snapshotsDir, name), trash); err != nil && !errors.Is(err, os.ErrNotExist) {
@@ -78,7 +79,7 @@ func (h *Host) collectUnused(adopted []*vm) error {
 	var unlinked []string // base snapshots whose VMs have no link to their memory
 	for _, v := range adopted {
 		if v.Origin != nil {
-			needed = append(needed, v.Origin.Tools.Name, v.Origin.Program.Name, v.Origin.Image.Name)
+			needed = append(needed, h.assetsOf(*v.Origin)...)
 		} else {
 			unlinked, allKnown = append(unlinked, v.Snapshot), false
 		}
@@ -96,7 +97,7 @@ func (h *Host) collectUnused(adopted []*vm) error {
 		case fsutil.IsTemp(name), isBase(name) && !slices.Contains(unlinked, name) && !h.current(s, current):
 			err = errors.Join(err, os.RemoveAll(dir))
 		case s != nil:
-			needed = append(needed, s.Tools.Name, s.Program.Name, s.Image.Name)
+			needed = append(needed, h.assetsOf(s.Origin)...)
 		}
 	}
 	assets, listErr := h.list(assetsDir)
@@ -106,6 +107,14 @@ func (h *Host) collectUnused(adopted []*vm) error {
 		}
 	}
 	return errors.Join(err, listErr)
+}
+
+// assetsOf names the directories that a snapshot needs.
+func (h *Host) assetsOf(origin snapshot.Origin) (names []string) {
+	for _, asset := range append(origin.Machine(), origin.Image) {
+		names = append(names, h.localName(asset))
+	}
+	return names
 }
 
 // current reports whether this version would make a base snapshot just so.

@@ -17,9 +17,11 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/bucket"
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/image"
@@ -54,6 +56,8 @@ type Config struct {
 	Network   network.Config
 	NoNetwork bool
 	Building  Building
+	// Bucket, if set, gets what Upload is given, and has what is not found here. A host in a cluster must have one.
+	Bucket *bucket.Bucket
 	// Default is prepared at once, and always has PoolMin VMs ready.
 	Default Template
 	// PoolMax bounds all pools together. Zero turns pooling off.
@@ -83,6 +87,7 @@ type Host struct {
 	// Semaphores: more at once would only make each one slower.
 	boots, restores, pulls chan struct{}
 
+	bucket   atomic.Pointer[bucket.Bucket]
 	slowdown calibration
 	suspects sync.Map // names of saved states that have been found damaged
 
@@ -92,8 +97,9 @@ type Host struct {
 	standbys  []*standby
 	sandboxes map[Ref]*vm           // nil while one is being started
 	finishing map[string]*finishing // by saved state
-	uses      map[string]*use       // of users' images, by name
-	promised  int64                 // disk space for the copies in progress
+	transfers map[transferKey]*transfer
+	uses      map[string]*use // of users' images, by name
+	promised  int64           // disk space for the copies in progress
 	nextUID   int
 	version   string // the monitor's, once it is known
 }
@@ -114,7 +120,10 @@ func Open(ctx context.Context, config Config) (_ *Host, err error) {
 		boots: make(chan struct{}, runtime.NumCPU()), restores: make(chan struct{}, 2*runtime.NumCPU()),
 		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[Ref]*vm{}, finishing: map[string]*finishing{},
 		pulls: make(chan struct{}, max(1, config.Building.Parallel)), uses: map[string]*use{}, opened: time.Now(),
-		nextUID: mathrand.IntN(uidCount),
+		nextUID: mathrand.IntN(uidCount), transfers: map[transferKey]*transfer{},
+	}
+	if h.UseBucket(config.Bucket); h.inCluster() {
+		h.images.Shared = sharing{h}
 	}
 	id, err := h.claimDataDir()
 	if err != nil {
@@ -128,8 +137,10 @@ func Open(ctx context.Context, config Config) (_ *Host, err error) {
 		return nil, fmt.Errorf("set up cgroups: %w", err)
 	}
 	h.ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	h.openNetwork(id)
-	if err := errors.Join(h.limitMemory(), h.recover(ctx)); err != nil {
+	if h.openNetwork(id); h.inCluster() && h.network == nil {
+		return nil, errors.Join(fmt.Errorf("a host in a cluster needs a network: %s", h.noNetwork), h.Close())
+	}
+	if err := errors.Join(h.limitMemory(), h.checkFetched(h.ctx), h.recover(ctx)); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	h.mu.Lock()

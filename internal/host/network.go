@@ -55,6 +55,14 @@ func (v *vm) address() string {
 	return v.port.Address().String()
 }
 
+// Address returns that of a sandbox's VM, if it has one.
+func (h *Host) Address(ref Ref) (address string) {
+	if v, gone := h.find(ref); gone == nil {
+		address = v.address()
+	}
+	return address
+}
+
 func (v *vm) logs() Logs {
 	said := v.Logs()
 	return Logs{Console: said.Console, Monitor: said.Monitor}

@@ -17,6 +17,9 @@ var errImageGone = api.Errorf(api.ReasonNotFound, "the image has been deleted; p
 
 // root opens an image, which it builds first if that is a built-in one.
 func (h *Host) root(ctx context.Context, name string, progress image.Progress) (image.Root, error) {
+	if err := h.fetchImage(ctx, name); err != nil {
+		return image.Root{}, err
+	}
 	root, err := h.images.Root(ctx, name, progress)
 	if image.IsUsers(name) && errors.Is(err, os.ErrNotExist) {
 		err = errImageGone

@@ -107,7 +107,7 @@ func (h *Host) adopt(ctx context.Context, v *vm) bool {
 		}
 	}
 	if v.Origin != nil {
-		v.image = v.Origin.Image.Name
+		v.image = h.localName(v.Origin.Image)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()

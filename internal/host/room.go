@@ -105,12 +105,15 @@ func (h *Host) evictForDisk() bool {
 }
 
 // spareRoomFor refuses a pool a disk that would not leave room for another.
-func (h *Host) spareRoomFor(disk string) error {
+func (h *Host) spareRoomFor(disk string) error { return h.spareRoom(2 * h.cloneCost(disk)) }
+
+// spareRoom is checkRoom, but evicts nothing.
+func (h *Host) spareRoom(bytes int64) error {
 	free, err := fsutil.FreeBytes(h.DataDir)
 	if err != nil {
 		return err
 	}
-	return h.roomIn(free, 2*h.cloneCost(disk))
+	return h.roomIn(free, bytes)
 }
 
 // cloneDisk is fsutil.Clone within the floor.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/bucket"
 	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/snapshot"
 )
@@ -74,16 +75,23 @@ func (h *Host) finish(s *snapshot.Snapshot) *finishing {
 	return f
 }
 
-// settled waits for a saved state to be as finished as it will get, or for ctx.
-func (h *Host) settled(ctx context.Context, name string) {
+// hurry has a saved state sealed as soon as it is merged, if it is being finished.
+func (h *Host) hurry(name string) *finishing {
 	h.mu.Lock()
+	defer h.mu.Unlock()
 	f := h.finishing[name]
-	h.mu.Unlock()
 	if f != nil {
 		select {
 		case f.hurry <- struct{}{}:
 		default:
 		}
+	}
+	return f
+}
+
+// settled waits for a saved state to be as finished as it will get, or for ctx.
+func (h *Host) settled(ctx context.Context, name string) {
+	if f := h.hurry(name); f != nil {
 		select {
 		case <-f.done:
 		case <-ctx.Done():
@@ -101,6 +109,13 @@ func (h *Host) HasSaved(_ context.Context, name string) (bool, error) { return h
 
 // CheckSaved refuses a saved state that could not be restored.
 func (h *Host) CheckSaved(ctx context.Context, name string) error {
+	if b := h.bucket.Load(); b != nil && !h.hasSaved(name) {
+		_, err := b.Head(ctx, name)
+		if errors.Is(err, bucket.ErrNotFound) {
+			return errDeleted
+		}
+		return bucketError(err)
+	}
 	_, err := h.openSaved(ctx, name, 0)
 	if api.ReasonOf(err) == api.ReasonUnrestorable || errors.Is(err, errDeleted) {
 		return err
@@ -109,7 +124,10 @@ func (h *Host) CheckSaved(ctx context.Context, name string) error {
 }
 
 // CopyDisk saves the disk of a saved state under a new name.
-func (h *Host) CopyDisk(_ context.Context, from, name string) error {
+func (h *Host) CopyDisk(ctx context.Context, from, name string) error {
+	if err := h.fetchSaved(ctx, from, patient); err != nil {
+		return err
+	}
 	source, _, err := h.openDisk(from)
 	if err != nil {
 		return err
@@ -132,7 +150,7 @@ func (h *Host) openDisk(name string) (*snapshot.Snapshot, image.Root, error) {
 	}
 	var root image.Root
 	if err == nil {
-		h.holdImage(s.Image.Name)()
+		h.holdImage(h.localName(s.Image))()
 		root.Asset, err = h.pinned(s.Image)
 	}
 	switch {
@@ -146,6 +164,9 @@ func (h *Host) openDisk(name string) (*snapshot.Snapshot, image.Root, error) {
 
 func (h *Host) pinned(want snapshot.Asset) (image.Asset, error) {
 	asset, err := h.images.Pinned(want.Name)
+	if err != nil || asset.Digest != want.Digest {
+		asset, err = h.images.Pinned(variantOf(want))
+	}
 	if err != nil || asset.Digest != want.Digest {
 		return asset, fmt.Errorf("%s/%s, which it was made with, is missing or has been rebuilt", assetsDir, want.Name)
 	}

@@ -53,6 +53,9 @@ type Template struct {
 	Cold  bool
 	// Unpooled is for a saved state that is not expected to be asked for again.
 	Unpooled bool
+
+	// Where is for a cluster, and is no part of what the template is.
+	Where api.Placement `json:"-"`
 }
 
 // resumes reports whether a sandbox goes on where a saved one stopped.
@@ -116,6 +119,42 @@ type Wanted struct {
 	AsOf time.Time
 }
 
+// UploadSpec names a saved state or a user's image.
+type UploadSpec struct {
+	Name string
+	// Like names a state in the bucket that may have much of it.
+	Like string
+	// Urgent is for one that something is waiting for.
+	Urgent bool
+}
+
+// Uploaded is something that is in the bucket.
+type Uploaded struct {
+	// Machine is the kind of host that its memory needs, if it has any.
+	Machine string
+	// Bytes were sent for it, beside its assets and its base snapshot.
+	Bytes int64
+}
+
+// Inventory is what a host keeps, by name.
+type Inventory struct {
+	// Templates has each Template.StartOf.
+	Saved, Images, Templates, Uploads []string
+	// Shared has the bucket's names for its assets and base snapshots.
+	Shared []string
+	// Tight says that its disk is nearly at the floor.
+	Tight bool
+}
+
+// Offer is what a host can take.
+type Offer struct {
+	// Machines are the kinds of saved memory that it can restore, and Ready the keys of its prepared templates.
+	Machines, Ready    []string
+	LimitMiB, LimitVMs int
+	// Crammed says that its disk is at the floor.
+	Crammed bool
+}
+
 // Death reports a sandbox's VM that ended without being asked to.
 type Death struct {
 	Ref   Ref
@@ -133,6 +172,8 @@ type Logs struct {
 // Started is a VM that has begun to serve a sandbox.
 type Started struct {
 	Address string
+	// Host is set in a cluster.
+	Host string
 	// Ran is how long its commands have been running already, as beside its post-resume hooks.
 	Ran time.Duration
 }

@@ -157,6 +157,13 @@ func (h *Host) prepared(ctx context.Context, spec Template, wait time.Duration) 
 	if err := cmp.Or(h.fits(spec), h.checkDisk()); err != nil {
 		return nil, nil, err
 	}
+	if spec.Saved != "" {
+		began := time.Now()
+		if err := h.fetchSaved(ctx, spec.Saved, wait); err != nil {
+			return nil, nil, err
+		}
+		wait -= time.Since(began)
+	}
 	if spec.resumes() {
 		return h.preparedSaved(ctx, spec, wait)
 	}

@@ -73,7 +73,12 @@ func (h *Host) openUpload(owner, id string) (*os.File, error) {
 			return file, err
 		}
 	}
-	return nil, api.Errorf(api.ReasonNotFound, "there is no upload %.100q; one can be used once, within %v, so upload it again", id, api.BlobLifetime)
+	return nil, NoUpload(id)
+}
+
+// NoUpload is the answer about one that an owner does not have.
+func NoUpload(id string) error {
+	return api.Errorf(api.ReasonNotFound, "there is no upload %.100q; one can be used once, within %v, so upload it again", id, api.BlobLifetime)
 }
 
 // CheckUpload refuses one that an owner does not have.

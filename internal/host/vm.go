@@ -62,6 +62,7 @@ type vm struct {
 	pooledIn  *template // set while it is idle in a pool
 	starting  bool      // its memory does not show in measurements yet
 	ending    bool      // it is being discarded
+	still     bool      // StandStill has stopped it
 	died      bool      // it ended before that
 	condemned string    // why the host is killing it
 	fate      string    // what was done to its sandbox, as in "was paused"

@@ -42,6 +42,22 @@ const (
 	BuiltPrefix  = "built-"
 )
 
+// SharesBase reports whether two images begin with the same filesystem, going by its superblock.
+func (r Root) SharesBase(other Root) bool {
+	var heads [2][4096]byte
+	for i, root := range []Root{r, other} {
+		file, err := os.Open(root.Path())
+		if err != nil {
+			return false
+		}
+		_, err = file.ReadAt(heads[i][:], 0)
+		if _ = file.Close(); err != nil {
+			return false
+		}
+	}
+	return heads[0] == heads[1]
+}
+
 // IsUsers tells the asset of a user's image from one that Mayfly makes.
 func IsUsers(name string) bool {
 	return strings.HasPrefix(name, PulledPrefix) || strings.HasPrefix(name, BuiltPrefix)

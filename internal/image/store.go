@@ -33,6 +33,18 @@ type Store struct {
 	// PinDir, if set, gets its own links to whatever is used, and is what VMs
 	// and snapshots depend on.
 	PinDir string
+	// Shared, if set, has other machines' builds, which are preferred to this one's.
+	Shared Shared
+}
+
+// Shared is where machines agree on one build of each recipe. A digest is "" if there is none, or none can be had.
+type Shared interface {
+	// Agreed returns the digest that a name stands for.
+	Agreed(ctx context.Context, name string) (digest string)
+	// Propose is Agreed, which will be this asset unless another came first.
+	Propose(ctx context.Context, asset Asset) (digest string)
+	// Fetch fills an empty directory.
+	Fetch(ctx context.Context, digest, dir string) error
 }
 
 // Asset is an immutable directory.
@@ -63,12 +75,43 @@ func (s Store) get(ctx context.Context, r recipe, progress Progress) (Asset, err
 		return cached()
 	}
 	return obtain(ctx, filepath.Join(s.PinDir, r.name()), func(string) {}, func(out string) error {
+		if s.Shared != nil && s.takeShared(ctx, r.name(), out, cached, progress) {
+			return nil
+		}
 		asset, err := cached()
 		if err != nil {
 			return err
 		}
 		return fsutil.LinkTree(out, asset.Dir)
 	})
+}
+
+// takeShared fills out with the build that the machines agree on, unless the cache has that or it cannot be had.
+func (s Store) takeShared(ctx context.Context, name, out string, cached func() (Asset, error), progress Progress) bool {
+	own, _ := open(filepath.Join(s.CacheDir, name))
+	agreed := s.Shared.Agreed(ctx, name)
+	if agreed == "" {
+		var err error
+		if own, err = cached(); err != nil {
+			return false
+		}
+		agreed = s.Shared.Propose(ctx, own)
+	}
+	if agreed == "" || agreed == own.Digest {
+		return false
+	}
+	progress("fetching " + name + " from the bucket")
+	if s.Shared.Fetch(ctx, agreed, out) == nil {
+		return true
+	}
+	_, _ = os.RemoveAll(out), os.Mkdir(out, 0o755) // or what follows fails too
+	return false
+}
+
+// Install keeps an asset that fill brings from elsewhere, unless there is one of that name.
+func (s Store) Install(ctx context.Context, name string, fill func(dir string) error) error {
+	_, err := obtain(ctx, filepath.Join(s.PinDir, filepath.Base(name)), func(string) {}, fill)
+	return err
 }
 
 func (r recipe) run(ctx context.Context, out string) error {

@@ -27,7 +27,7 @@ const (
 
 // The refusals that are waited out, and those that end a batch.
 var (
-	passing = []api.Reason{api.ReasonPreparing, api.ReasonNoCapacity, api.ReasonOverQuota}
+	passing = []api.Reason{api.ReasonPreparing, api.ReasonNoCapacity, api.ReasonOverQuota, api.ReasonUnavailable}
 	barring = []api.Reason{api.ReasonNoCredit, api.ReasonOverQuota, api.ReasonForbidden}
 )
 
@@ -109,17 +109,15 @@ func (b *Batch) inTurn(ctx context.Context, p api.Program) (verdict api.Verdict,
 	if ctx.Err() != nil || b.Stopped() != nil {
 		return verdict, false
 	}
-	select {
-	case b.judge.slots <- struct{}{}:
-		defer func() { <-b.judge.slots }()
-		verdict = b.judgeProgram(ctx, p)
-	case <-ctx.Done():
+	if held, err := b.judge.slots.take(ctx); err == nil {
+		defer held.release()
+		verdict = b.judgeProgram(ctx, p, held)
 	}
 	return verdict, ctx.Err() == nil && verdict.Outcome != ""
 }
 
 // judgeProgram retries what is not the program's fault, in a fresh VM.
-func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
+func (b *Batch) judgeProgram(ctx context.Context, p api.Program, held slot) api.Verdict {
 	deadline, crashes := time.Now().Add(capacityWait), 0
 	for attempt := 1; ; {
 		t, err := b.attempt(ctx, p, attempt == 1 && b.Isolation == api.IsolationProcess)
@@ -137,9 +135,7 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program) api.Verdict {
 			return t.verdict
 		case slices.Contains(passing, reason) && ctx.Err() == nil && time.Now().Before(deadline):
 			if !b.judge.workers.retireOldest(whose) {
-				<-b.judge.slots // another's program may be able to run
-				time.Sleep(capacityRetry)
-				b.judge.slots <- struct{}{}
+				held.lend(func() { time.Sleep(capacityRetry) }) // another's program may be able to run
 			}
 		case !t.placed && slices.Contains(barring, reason):
 			b.stop.Store(&api.JudgeStop{Reason: reason, Message: err.Error()})

@@ -24,7 +24,7 @@ const jobsPerCore = 1.5
 // Judge serves every caller's batches from one set of slots.
 type Judge struct {
 	control *control.Control
-	slots   chan struct{} // its waiters are served in turn
+	slots   slots
 	workers *workers
 
 	mu          sync.Mutex
@@ -34,8 +34,8 @@ type Judge struct {
 
 // New returns a judge that runs programs through c.
 func New(c *control.Control) *Judge {
-	slots := jobsFor(c.Room())
-	return &Judge{control: c, slots: make(chan struct{}, slots), workers: &workers{control: c, most: slots}}
+	count := func() int { return jobsFor(c.Room()) }
+	return &Judge{control: c, slots: newSlots(count), workers: &workers{control: c, most: count}}
 }
 
 // Close destroys the VMs that are waiting for more programs. No batch may be running.
@@ -81,7 +81,7 @@ func (j *Judge) prepare(ctx context.Context, owner string, request api.JudgeRequ
 	if b.bench, err = j.control.PrepareBench(ctx, owner, b.request, runner, wait); err != nil {
 		return nil, err
 	}
-	most := min(jobsFor(b.bench.Room), cap(j.slots))
+	most := min(jobsFor(b.bench.Room), j.slots.count())
 	b.JudgeStart = b.bench.Facts
 	b.Jobs, b.TimeLimitMS, b.Isolation = min(cmp.Or(request.Jobs, most), most), b.request.TimeLimitMS, b.request.Isolation
 	b.kind = digest(owner, b.ImageDigest, b.Shape, runner)

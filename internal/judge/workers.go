@@ -19,7 +19,7 @@ const linger = 5 * time.Second
 // workers hands out VMs, and keeps those that programs take turns in.
 type workers struct {
 	control *control.Control
-	most    int // that wait
+	most    func() int // that wait
 
 	mu      sync.Mutex
 	idle    []*worker // oldest first
@@ -99,11 +99,12 @@ func (ws *workers) release(ctx context.Context, w *worker, keep bool) api.Credit
 		w.Close()
 		return cost
 	}
+	most := ws.most()
 	ws.mu.Lock()
 	ws.closing.Add(1)
 	ws.idle = append(ws.idle, w)
 	w.expiry = time.AfterFunc(linger, func() { ws.retire(func(other *worker) bool { return other == w }) })
-	crowded := len(ws.idle) > ws.most
+	crowded := len(ws.idle) > most
 	ws.mu.Unlock()
 	if crowded {
 		ws.retireOldest("")

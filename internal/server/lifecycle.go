@@ -25,6 +25,7 @@ type ForkBody struct {
 	Env      any   `json:"env,omitempty" hidden:"true"`
 	Paused   any   `json:"paused,omitempty" hidden:"true"`
 	Networks []any `json:"networks,omitempty" hidden:"true"`
+	Disks    []any `json:"disks,omitempty" hidden:"true"`
 }
 
 type resumeInput struct {
@@ -58,7 +59,11 @@ func (s *server) lifecycleRoutes() {
 		})
 	route(s, accepted(tokens(operation("resume-sandbox", http.MethodPost, sandboxPath+"/resume", "Resume a paused sandbox"))),
 		func(ctx context.Context, owner string, in *resumeInput) (api.Sandbox, error) {
-			return s.control.Resume(ctx, owner, in.ID, cmp.Or(in.Body, new(ResumeBody)).ResumeRequest, in.wait())
+			request := cmp.Or(in.Body, new(ResumeBody)).ResumeRequest
+			if err := mayPlace(ctx, api.Placement{HostID: request.HostID}); err != nil {
+				return api.Sandbox{}, err
+			}
+			return s.control.Resume(ctx, owner, in.ID, request, in.wait())
 		})
 	route(s, accepted(operation("fork-sandbox", http.MethodPost, sandboxPath+"/fork", "Make copies of a running or paused sandbox")),
 		func(ctx context.Context, owner string, in *forkInput) (api.Forked, error) {
@@ -66,6 +71,12 @@ func (s *server) lifecycleRoutes() {
 			body.IdempotencyKey = in.IdempotencyKey
 			if err := cmp.Or(body.refuse(), body.refuseGuesses(), misnamed(body.Env, "env", "envs"), misnamed(body.Paused, "paused", "start_paused")); err != nil {
 				return api.Forked{}, err
+			}
+			if err := mayPlace(ctx, body.Placement); err != nil {
+				return api.Forked{}, err
+			}
+			if len(body.Disks) > 0 {
+				return api.Forked{}, api.Errorf(api.ReasonInvalid, "a fork has its source's disks; leave disks out, and attach or detach them afterwards")
 			}
 			if len(body.Networks) > 0 {
 				return api.Forked{}, api.Errorf(api.ReasonInvalid, "a fork is in its source's networks; leave networks out, and attach or detach it afterwards")

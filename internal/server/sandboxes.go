@@ -34,8 +34,6 @@ func (s *server) sandboxRoutes() {
 // Unsupported lists the fields of CreateOS's create, fork and edit that this version lacks.
 // Fields that neither knows are ignored, as CreateOS ignores them.
 type Unsupported struct {
-	HostID         any `json:"host_id,omitempty" hidden:"true"`
-	NodeSelector   any `json:"node_selector,omitempty" hidden:"true"`
 	BandwidthQuota any `json:"bandwidth_quota_bytes,omitempty" hidden:"true"`
 }
 
@@ -93,7 +91,7 @@ func (s *server) create(ctx context.Context, owner string, in *createInput) (api
 	if in.Body == nil {
 		in.Body = new(CreateBody)
 	}
-	if err := cmp.Or(in.Body.refuse(), in.Body.refuseGuesses(), misnamed(in.Body.Env, "env", "envs")); err != nil {
+	if err := cmp.Or(in.Body.refuse(), in.Body.refuseGuesses(), misnamed(in.Body.Env, "env", "envs"), mayPlace(ctx, in.Body.Placement)); err != nil {
 		return api.Sandbox{}, err
 	}
 	in.Body.IdempotencyKey = in.IdempotencyKey
@@ -106,11 +104,14 @@ type EditBody struct {
 	api.EditRequest
 	Unsupported
 	// These can be given only at a create. Ignored, they would look as if they had worked.
-	Name    any `json:"name,omitempty" hidden:"true"`
-	Shape   any `json:"shape,omitempty" hidden:"true"`
-	Envs    any `json:"envs,omitempty" hidden:"true"`
-	DiskMiB any `json:"disk_mib,omitempty" hidden:"true"`
+	Name         any            `json:"name,omitempty" hidden:"true"`
+	Shape        any            `json:"shape,omitempty" hidden:"true"`
+	Envs         any            `json:"envs,omitempty" hidden:"true"`
+	DiskMiB      any            `json:"disk_mib,omitempty" hidden:"true"`
+	HostID       any            `json:"host_id,omitempty" hidden:"true"`
+	NodeSelector map[string]any `json:"node_selector,omitempty" hidden:"true"`
 	// These have routes of their own.
+	Disks    []any `json:"disks,omitempty" hidden:"true"`
 	Egress   []any `json:"egress,omitempty" hidden:"true"`
 	Networks []any `json:"networks,omitempty" hidden:"true"`
 	SSHKeys  []any `json:"ssh_pubkeys,omitempty" hidden:"true"`
@@ -125,6 +126,12 @@ func (s *server) edit(ctx context.Context, owner string, in *editInput) (api.San
 	body := in.Body
 	if body.Name != nil || body.Shape != nil || body.Envs != nil || body.DiskMiB != nil {
 		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "name, shape, envs and disk_mib cannot be edited; resize grows a disk, and a fork can have another name and envs")
+	}
+	if (body.HostID != nil && body.HostID != "") || len(body.NodeSelector) > 0 {
+		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "host_id and node_selector cannot be edited; a resume takes host_id, and a fork both")
+	}
+	if len(body.Disks) > 0 {
+		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "disks cannot be edited here; attach and detach them at this sandbox's /disks")
 	}
 	if len(body.Egress)+len(body.Networks)+len(body.SSHKeys) > 0 {
 		return api.Sandbox{}, api.Errorf(api.ReasonInvalid, "egress, networks and ssh_pubkeys cannot be edited here; use the sandbox's /egress, /networks and /ssh-pubkeys")

@@ -27,12 +27,7 @@ func (s *server) systemRoutes() {
 	route(s, operation("system", http.MethodGet, "/v1/system", "Describe the server and its pool"),
 		func(context.Context, string, *nothing) (api.SystemInfo, error) { return s.control.System(), nil })
 
-	route(s, operation("list-hosts", http.MethodGet, "/v1/hosts", "List the machines that run sandboxes: only this one"),
-		func(ctx context.Context, _ string, in *Paging) (api.Page[api.Host], error) {
-			host, err := s.control.Host(ctx)
-			return pageFrom(*in, []api.Host{host}), err
-		})
-
+	s.hostRoutes()
 	route(s, operators(operation("disk-usage", http.MethodGet, "/v1/system/df", "Say what takes the space in the data directory")),
 		func(ctx context.Context, _ string, _ *nothing) (api.DiskUsage, error) {
 			return s.control.DiskUsage(ctx)

@@ -81,6 +81,12 @@ func (s *Snapshot) Sealed() bool {
 	return err == nil
 }
 
+// SealDigest is the same for two sealed snapshots only if their memory and disks are.
+func (s *Snapshot) SealDigest() string {
+	sum, _ := sumWhole(s.path(sealFile)) // one that has none matches nothing
+	return sum
+}
+
 // Seal follows Merge. It records the sums of the memory and the disk, makes the
 // memory durable, and drops what that was made from.
 func (s *Snapshot) Seal(ctx context.Context) error {

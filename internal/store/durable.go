@@ -23,6 +23,12 @@ func (s *Store) Undurable(ctx context.Context) ([]*Stored, error) {
 		UNION SELECT owner, image FROM images WHERE NOT durable`, api.StatusPaused, api.StatusError, api.SnapshotReady, api.TemplateReady)
 }
 
+// Durable returns the names of all that the records have in the bucket.
+func (s *Store) Durable(ctx context.Context) ([]string, error) {
+	return queryTexts(ctx, s.readers, `SELECT durable FROM sandboxes WHERE durable <> '' UNION SELECT saved FROM snapshots WHERE durable
+		UNION SELECT image FROM templates WHERE durable UNION SELECT image FROM images WHERE durable`)
+}
+
 // MarkDurable notes that something is in the bucket, in every record that names it.
 func (s *Store) MarkDurable(ctx context.Context, one Stored) error {
 	return s.writeIn(ctx, ofOwner(one.Owner), func(ctx context.Context, tx *sql.Tx) error {

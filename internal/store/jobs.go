@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"time"
@@ -42,8 +43,14 @@ type Task struct {
 // Rest is how long a job that has failed some times waits for its next try.
 func Rest(failures int) time.Duration { return time.Second << min(failures, 2) }
 
+// WorthLogging thins out the failures of a job that goes on failing.
+func WorthLogging(failures int) bool { return failures&(failures-1) == 0 }
+
 // Jobs is a replica's part in River's queue.
-type Jobs struct{ client *river.Client[pgx.Tx] }
+type Jobs struct {
+	client *river.Client[pgx.Tx]
+	pg     *postgres
+}
 
 // OpenJobs prepares to work on tasks, by name.
 func (s *Store) OpenJobs(tasks map[string]Task, log *slog.Logger) (*Jobs, error) {
@@ -62,13 +69,14 @@ func (s *Store) OpenJobs(tasks map[string]Task, log *slog.Logger) (*Jobs, error)
 		if err == nil {
 			return nil
 		}
-		if !errors.Is(err, context.Canceled) {
+		var tries struct{ Snoozes int }
+		if _ = json.Unmarshal(job.Metadata, &tries); !errors.Is(err, context.Canceled) && WorthLogging(tries.Snoozes) {
 			log.Warn("a job will be tried again", "task", job.Args.Task, "id", job.Args.ID, "error", err)
 		}
-		return river.JobSnooze(Rest(int(time.Since(job.CreatedAt) / (5 * time.Second)))) // which River does not count against it
+		return river.JobSnooze(Rest(tries.Snoozes)) // which River does not count against it
 	}))
 	client, err := river.NewClient(riverpgxv5.New(s.pg.side), config)
-	return &Jobs{client}, err
+	return &Jobs{client, s.pg}, err
 }
 
 // Work does jobs until ctx ends, and returns when none is running.
@@ -91,10 +99,15 @@ func (j *Jobs) Add(ctx context.Context, jobs ...Job) error {
 	if len(jobs) == 0 {
 		return nil
 	}
-	params := make([]river.InsertManyParams, len(jobs))
-	for i, job := range jobs {
-		params[i].Args = job
+	// Two that are equal would fail the whole batch.
+	var params []river.InsertManyParams
+	for seen := map[Job]bool{}; len(jobs) > 0; jobs = jobs[1:] {
+		if !seen[jobs[0]] {
+			seen[jobs[0]], params = true, append(params, river.InsertManyParams{Args: jobs[0]})
+		}
 	}
-	_, err := j.client.InsertMany(ctx, params)
-	return err
+	return j.pg.persist(ctx, func() error {
+		_, err := j.client.InsertMany(ctx, params)
+		return err
+	})
 }

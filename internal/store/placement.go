@@ -170,6 +170,11 @@ func (s *Store) AssignedVM(ctx context.Context, id string, generation int64) (*A
 	return append(found, nil)[0], err
 }
 
+// OnDrainingHosts returns the ids of the users' sandboxes that run on those.
+func (s *Store) OnDrainingHosts(ctx context.Context) ([]string, error) {
+	return queryTexts(ctx, s.readers, `SELECT sandbox_id`+fromVMs+`JOIN sandboxes ON sandboxes.id = sandbox_id WHERE (draining OR leaving) AND kind = $1 AND `+running, KindUser)
+}
+
 // Orphans returns the running sandboxes that have no VM on record, and the VMs that are Lost.
 func (s *Store) Orphans(ctx context.Context) ([]*VM, error) {
 	return queryAll[VM](ctx, s.readers, `SELECT `+vmColumns+fromVMs+`WHERE hosts.id IS NULL UNION ALL

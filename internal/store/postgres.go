@@ -164,14 +164,6 @@ func isOutage(err error) bool {
 		errors.Is(err, pgconn.ErrConnClosed) || (err != nil && pgconn.SafeToRetry(err))
 }
 
-// Unavailable words an error that is the database's absence, and returns any other as it is.
-func Unavailable(err error) error {
-	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting || (codeOf(err) != "" && isOutage(err)) {
-		return errOutage
-	}
-	return err
-}
-
 var errOutage = api.Errorf(api.ReasonUnavailable, "the database cannot be reached; try again")
 
 // persist repeats try through an outage. For SQLite, pg is nil and it tries once.
