@@ -10,6 +10,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,6 +43,7 @@ type S3 struct {
 	AccessKey, SecretKey string
 
 	dir     string
+	master  string   // a URL
 	sockets []string // which it makes in /tmp, whatever it is told
 	client  *minio.Client
 	process *os.Process
@@ -93,7 +95,7 @@ func (s *S3) start(weed, ip string) error {
 	}
 	args := []string{
 		"-logtostderr", "server", "-dir=" + s.dir, "-ip=" + ip, "-filer", "-s3", "-s3.config=s3.json",
-		"-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=1024",
+		"-master.telemetry=false", "-master.peers=none",
 		"-volume.max=1000", "-volume.minFreeSpace=0", "-s3.iam=false", "-s3.port.iceberg=0",
 		"-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock",
 	}
@@ -109,7 +111,7 @@ func (s *S3) start(weed, ip string) error {
 		}
 	}
 	address := net.JoinHostPort(ip, ports[0])
-	s.Endpoint = "http://" + address
+	s.Endpoint, s.master = "http://"+address, "http://"+net.JoinHostPort(ip, ports[2])
 	s.client, err = minio.New(address, &minio.Options{
 		Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), Region: "us-east-1", MaxRetries: 1,
 	})
@@ -180,7 +182,24 @@ func (s *S3) awaitReady() error {
 func (s *S3) MakeBucket(name string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	return s.client.MakeBucket(ctx, name, minio.MakeBucketOptions{})
+	if err := s.client.MakeBucket(ctx, name, minio.MakeBucketOptions{}); err != nil {
+		return err
+	}
+	// In its first 15 seconds, the server leaves a write waiting that needs a new volume.
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.master+"/vol/grow?count=1&collection="+name, nil)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	answer, err := new(http.Transport).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer answer.Body.Close()
+	if answer.StatusCode != http.StatusOK {
+		return fmt.Errorf("make a volume for %s: %s", name, answer.Status)
+	}
+	return nil
 }
 
 // Client returns a client with the server's credentials, to look at objects directly.
