@@ -68,6 +68,15 @@ func (c *Control) upload(ctx context.Context, one store.Stored, urgent bool) err
 	return err
 }
 
+// Uploading reports whether anything is on its way to the bucket.
+func (c *Control) Uploading() bool {
+	if c.bucket == nil {
+		return false
+	}
+	undurable, _ := c.store.Undurable(c.ctx)
+	return len(undurable) > 0
+}
+
 // collect deletes from the bucket what no record names and no host has.
 func (c *Control) collect(ctx context.Context) error {
 	if err := c.claimBucket(ctx); err != nil {

@@ -39,8 +39,9 @@ const (
 // backups is the daemon's side.
 type backups struct {
 	dataDir string
+	keys    keysDir
 	control *control.Control
-	host    *host.Host
+	host    *host.Host // nil in a cluster
 	log     *slog.Logger
 }
 
@@ -55,6 +56,10 @@ func (b backups) mount(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != backupPath || r.Method != http.MethodPost || server.Vouched(r.Context()) == "" {
 			next.ServeHTTP(w, r)
+			return
+		}
+		if b.host == nil {
+			http.Error(w, "a cluster is backed up by PostgreSQL's own tools, with its bucket and secret.key; see the manual's page on clusters", http.StatusConflict)
 			return
 		}
 		stage, err := os.MkdirTemp(b.dataDir, stagePrefix)
@@ -76,8 +81,8 @@ func (b backups) mount(next http.Handler) http.Handler {
 
 // stage makes of dir a data directory as this one is now. Its large files are links, so it is quick and small.
 func (b backups) stage(ctx context.Context, dir string, skipRunning bool) error {
-	for _, name := range []string{adminKeyFile, secretFile, presetsFile, ingressFile} {
-		text, err := os.ReadFile(filepath.Join(b.dataDir, name))
+	for name, from := range map[string]keysDir{adminKeyFile: b.keys, secretFile: b.keys, presetsFile: keysDir(b.dataDir), ingressFile: keysDir(b.dataDir)} {
+		text, err := os.ReadFile(from.path(name))
 		if err == nil {
 			err = os.WriteFile(filepath.Join(dir, name), text, 0o600)
 		}
@@ -163,7 +168,7 @@ func writeBackup(path string, fetch func(io.Writer) error) (size int64, _ error)
 }
 
 func fetchBackup(ctx context.Context, p places, skipRunning bool, to io.Writer) (failure error) {
-	if _, err := os.Stat(filepath.Join(p.data, databaseFile)); errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(p.data, databaseFile)); errors.Is(err, os.ErrNotExist) && !keysDir(p.data).has(joinTokenFile) {
 		return fmt.Errorf("%s has no server's data; name the directory with --data-dir", p.data)
 	}
 	if os.Geteuid() != 0 {

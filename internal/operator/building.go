@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/control"
@@ -20,11 +20,13 @@ type buildOptions struct {
 	shape string
 }
 
-func (o *buildOptions) addFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
+func (o *buildOptions) addParallelFlag(flags *pflag.FlagSet, usage string) {
+	flags.IntVar(&o.Parallel, "max-builds", 2, usage)
+}
+
+func (o *buildOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.shape, "build-shape", "s-2vcpu-4gb", "`shape` of the VMs that build and unpack images")
 	flags.IntVar(&o.DiskMiB, "build-disk-mib", 30720, "most that a build's layers, its context, or an unpacked image may take")
-	flags.IntVar(&o.Parallel, "max-builds", 2, "most builds at once, and most pulls")
 	flags.IntVar(&o.CacheMiB, "image-cache-mib", 51200, "evict pulled images and cached layers while users' images take more than this")
 }
 

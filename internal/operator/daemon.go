@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/cluster/node"
 	"github.com/mayfly-vm/mayfly/internal/dirs"
 )
 
@@ -41,6 +42,9 @@ func StartDaemon(ctx context.Context) error {
 func startDaemon(ctx context.Context, p places) error {
 	if err := p.resolve(); err != nil {
 		return err
+	}
+	if keysDir(p.data).has(node.MembershipFile) { // whose daemon has no socket
+		return checkAlone(p.data)
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, startWait, fmt.Errorf("the daemon does not answer; see %s", filepath.Join(p.data, logFile)))
 	defer cancel()
@@ -95,6 +99,7 @@ func spawn(p places) (<-chan error, error) {
 		return nil, err
 	}
 	cmd := exec.Command(self, "serve", "--data-dir", p.data, "--cache-dir", p.cache, "--listen=", "--idle-exit", onDemandIdleExit)
+	cmd.Env = append(os.Environ(), "MAYFLY_DATABASE=")
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err

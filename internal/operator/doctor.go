@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/cluster/node"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/host"
 )
@@ -41,7 +42,7 @@ func doctorCommand() *cobra.Command {
 	}
 	p.addDataFlag(cmd)
 	p.addCacheFlag(cmd)
-	addVMMFlag(cmd, &monitor)
+	addVMMFlag(cmd.Flags(), &monitor)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
@@ -114,6 +115,8 @@ func describeDaemon(ctx context.Context, dataDir string) (string, error) {
 		return "", err
 	case pid == 0:
 		return "not running; it starts on demand", nil
+	case keysDir(dataDir).has(node.MembershipFile):
+		return fmt.Sprintf("process %d, a cluster's host", pid), nil
 	default:
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()

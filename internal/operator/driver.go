@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/host"
@@ -41,8 +41,8 @@ func defaultVMM() string {
 	return vmmAuto
 }
 
-func addVMMFlag(cmd *cobra.Command, name *string) {
-	cmd.Flags().StringVar(name, "vmm", defaultVMM(), "virtual machine `monitor`: auto, firecracker, qemu (on KVM if it can) or emulate ($"+vmmVariable+")")
+func addVMMFlag(flags *pflag.FlagSet, name *string) {
+	flags.StringVar(name, "vmm", defaultVMM(), "virtual machine `monitor`: auto, firecracker, qemu (on KVM if it can) or emulate ($"+vmmVariable+")")
 }
 
 func checkVMM(name string) error {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/dustin/go-humanize"
-	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/mayfly-vm/mayfly/internal/control"
 	"github.com/mayfly-vm/mayfly/internal/network"
@@ -45,19 +45,11 @@ func parseRange(text string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
-func (o *networkOptions) addFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	o.config.Sandboxes = defaultSandboxRange
-	flags.BoolVar(&o.off, "no-network", false, "give sandboxes no network, and leave the host's routing and firewall alone")
-	flags.StringArrayVar(&o.defaultEgress, "default-egress", nil, "`rule` for sandboxes that are given none, such as @none (repeatable; default: allow all)")
-	flags.StringVar(&o.presetsPath, "egress-presets", "", "JSON `file` of presets, read at each use (default: "+presetsFile+" in the data directory)")
+// addReachFlags adds those that say how a machine reaches the outside.
+func (o *networkOptions) addReachFlags(flags *pflag.FlagSet) {
 	flags.Func("open-range", "let sandboxes reach this private `range`, or this address of the host's, as if it were public (repeatable)", func(text string) error {
 		prefix, err := parseRange(text)
 		o.config.Opened = append(o.config.Opened, prefix)
-		return err
-	})
-	flags.Func("sandbox-range", "`range` of sandboxes' own addresses (default "+defaultSandboxRange.String()+")", func(text string) (err error) {
-		o.config.Sandboxes, err = parseRange(text)
 		return err
 	})
 	flags.Func("dns-upstream", "`address` of a resolver for sandboxes' lookups (repeatable; default: those of /etc/resolv.conf)", func(text string) error {
@@ -69,6 +61,17 @@ func (o *networkOptions) addFlags(cmd *cobra.Command) {
 		}
 		o.config.Upstreams = append(o.config.Upstreams, server)
 		return nil
+	})
+}
+
+// addRuleFlags adds those that say what sandboxes are given.
+func (o *networkOptions) addRuleFlags(flags *pflag.FlagSet) {
+	o.config.Sandboxes = defaultSandboxRange
+	flags.StringArrayVar(&o.defaultEgress, "default-egress", nil, "`rule` for sandboxes that are given none, such as @none (repeatable; default: allow all)")
+	flags.StringVar(&o.presetsPath, "egress-presets", "", "JSON `file` of presets, read at each use (default: "+presetsFile+" in the data directory)")
+	flags.Func("sandbox-range", "`range` of sandboxes' own addresses (default "+defaultSandboxRange.String()+")", func(text string) (err error) {
+		o.config.Sandboxes, err = parseRange(text)
+		return err
 	})
 	flags.Func("bandwidth-quota", "`size`, such as 50GiB, that each new sandbox may send (default: no limit)", func(text string) error {
 		bytes, err := humanize.ParseBytes(text)

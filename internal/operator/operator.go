@@ -30,15 +30,20 @@ const (
 	// emulatingFile is there once the user has been told of that.
 	emulatingFile = "emulating"
 	secretFile    = "secret.key"
+	joinTokenFile = "join.token"
+	// migratedFile is there once the records have been moved to a cluster.
+	migratedFile = "migrated"
 )
 
 // Commands returns the operator's commands.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{serveCommand(), setupCommand(), doctorCommand(), stopCommand()}
+	return []*cobra.Command{serveCommand(), hostCommand(), setupCommand(), doctorCommand(), stopCommand()}
 }
 
 // AdminCommands returns the verbs of `mayfly admin` that work on this machine's files.
-func AdminCommands() []*cobra.Command { return []*cobra.Command{backupCommand(), restoreCommand()} }
+func AdminCommands() []*cobra.Command {
+	return []*cobra.Command{backupCommand(), restoreCommand(), migrateCommand()}
+}
 
 // report prints a command's result.
 func report(asJSON bool, value any, format string, args ...any) error {

@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/console"
@@ -28,32 +30,23 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/server"
 	"github.com/mayfly-vm/mayfly/internal/store"
 	"github.com/mayfly-vm/mayfly/internal/telemetry"
-	"github.com/mayfly-vm/mayfly/internal/version"
-	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
-const (
-	minKeyLength = 20
-	maxDiskRate  = 10_000_000
-	// logReserve is twice what SQLite's write-ahead log reaches before it starts over.
-	logReserve = 8 << 20
-)
-
-// defaultCapacity suits a machine that is mostly Mayfly's.
-var defaultCapacity = host.Capacity{HeadroomMiB: 512, Overcommit: 10, MinFreeDiskMiB: 1024}
+// logReserve is twice what SQLite's write-ahead log reaches before it starts over.
+const logReserve = 8 << 20
 
 type serveOptions struct {
-	places
-	vmm                         string
+	machineOptions
+	storage
+	cluster                     clusterOptions
+	keys                        keysDir
 	front                       frontOptions
 	metricsListen, otlpEndpoint string
-	poolMin, poolMax            int
-	diskMiBps, diskIOPS         int64
-	capacity                    host.Capacity
 	idleExit                    time.Duration
-	network                     networkOptions
 	ingress                     ingressOptions
-	building                    buildOptions
+
+	// The flags of a server that is one machine, and of one that is a replica.
+	singleOnly, replicaOnly *pflag.FlagSet
 }
 
 func serveCommand() *cobra.Command {
@@ -61,60 +54,88 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run the server", Args: cobra.NoArgs,
 		Long: `Run the server. Its first start writes the API key to admin.key in the data
-directory. Sandboxes keep running when it stops, and the next start adopts them.`,
+directory. Sandboxes keep running when it stops, and the next start adopts them.
+
+With --database and --bucket it is one of a cluster's servers, of which there may be
+any number. It then runs no VMs and needs no root: 'mayfly host' adds machines.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			return o.serve(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+			return o.run(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 		},
 	}
 	o.addDataFlag(cmd)
 	o.addCacheFlag(cmd)
+	o.addKeysFlag(cmd)
 	flags := cmd.Flags()
 	o.front.addFlags(cmd)
 	flags.StringVar(&o.metricsListen, "metrics-listen", "", "`address` at which Prometheus can have /metrics with no key")
 	flags.StringVar(&o.otlpEndpoint, "otlp-endpoint", "", "`URL` of a collector for OpenTelemetry traces, over HTTP ($OTEL_EXPORTER_OTLP_ENDPOINT)")
-	addVMMFlag(cmd, &o.vmm)
-	flags.Int64Var(&o.diskMiBps, "disk-mib-per-second", 400, "most that each sandbox may read and write on its disk; 0 for no limit")
-	flags.Int64Var(&o.diskIOPS, "disk-iops", 20_000, "most requests a second that each sandbox may make of its disk; 0 for no limit")
-	flags.IntVar(&o.poolMin, "pool-min", 2, "warm VMs to keep for the default image and shape")
-	flags.IntVar(&o.poolMax, "pool-max", 16, "most warm VMs in all; 0 turns the pool off")
-	flags.IntVar(&o.capacity.MaxSandboxes, "max-sandboxes", 0, "most sandboxes at once (default: as many as fit)")
-	flags.IntVar(&o.capacity.HeadroomMiB, "memory-headroom-mib", defaultCapacity.HeadroomMiB, "memory to keep from the VMs")
-	flags.Float64Var(&o.capacity.Overcommit, "overcommit", defaultCapacity.Overcommit, "how many times the host's memory the shapes may add up to")
-	flags.IntVar(&o.capacity.MinFreeDiskMiB, "min-free-disk-mib", defaultCapacity.MinFreeDiskMiB, "refuse new sandboxes below this much free disk")
-	flags.DurationVar(&o.idleExit, "idle-exit", 0, "exit after this long with no request, sandbox or build (default: never)")
-	o.network.addFlags(cmd)
+	o.singleOnly, o.replicaOnly = o.flags(), o.cluster.flags()
+	o.singleOnly.DurationVar(&o.idleExit, "idle-exit", 0, "exit after this long with no request, sandbox or build (default: never)")
+	o.singleOnly.BoolVar(&o.network.off, "no-network", false, "give sandboxes no network, and leave the host's routing and firewall alone")
+	flags.AddFlagSet(o.singleOnly)
+	flags.AddFlagSet(o.replicaOnly)
+	o.storage.addFlags(flags)
+	o.network.addRuleFlags(flags)
+	o.network.addReachFlags(flags)
 	o.ingress.addFlags(cmd)
-	o.building.addFlags(cmd)
+	o.building.addParallelFlag(flags, "most builds at once, and most pulls")
 	return cmd
 }
 
-func (o *serveOptions) check() error {
-	if min(o.poolMin, o.poolMax, o.capacity.MaxSandboxes, o.capacity.HeadroomMiB, o.capacity.MinFreeDiskMiB) < 0 || o.idleExit < 0 {
-		return errors.New("counts, sizes and durations cannot be negative; see `mayfly serve --help`")
-	}
-	if !(o.capacity.Overcommit > 0 && o.capacity.Overcommit <= 1000) {
-		return errors.New("--overcommit must be above 0, and at most 1000")
-	}
-	if min(o.diskMiBps, o.diskIOPS) < 0 || max(o.diskMiBps, o.diskIOPS) > maxDiskRate {
-		return fmt.Errorf("--disk-mib-per-second and --disk-iops must be from 0 to %d", maxDiskRate)
-	}
-	if o.data == "" || o.cache == "" {
-		return errors.New("--data-dir and --cache-dir cannot be empty")
-	}
-	if err := o.resolve(); err != nil {
-		return err
-	}
-	return cmp.Or(o.front.check(), o.network.check(o.data), o.ingress.check(), o.building.check(), preflight(o.places))
+func (o *serveOptions) addKeysFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVar((*string)(&o.keys), "keys-dir", "", "`directory` with secret.key, admin.key and a cluster's join.token (default: the data directory)")
 }
 
-func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) {
-	if err := cmp.Or(checkVMM(o.vmm), keepDescriptors(), o.check()); err != nil {
+// refuseGiven fails for the first of some flags that was given. Ignored, it would look as if it had worked.
+func refuseGiven(flags *pflag.FlagSet, why string) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed && err == nil {
+			err = fmt.Errorf("--%s %s", f.Name, why)
+		}
+	})
+	return err
+}
+
+func (o *serveOptions) check(ctx context.Context) error {
+	if o.idleExit < 0 {
+		return errNegative
+	}
+	if err := cmp.Or(o.checkValues(), o.storage.check()); err != nil {
 		return err
 	}
-	monitors, err := ChooseMonitors(ctx, o.vmm, o.data, o.cache)
-	if err != nil {
+	keys, err := filepath.Abs(cmp.Or(string(o.keys), o.data))
+	o.keys = keysDir(keys)
+	if err := cmp.Or(err, o.front.check(), o.network.check(o.data), o.ingress.check()); err != nil {
+		return err
+	}
+	if o.database != "" {
+		if own := keysDir(o.data); own.has(databaseFile) && !own.has(migratedFile) {
+			return fmt.Errorf("%s has a server's own sandboxes; move them with `mayfly admin migrate`, or choose another --data-dir", o.data)
+		}
+		return cmp.Or(refuseGiven(o.singleOnly, "is not for a server that has --database, which runs no VMs; see `mayfly host --help`"), o.checkCluster())
+	}
+	if err := cmp.Or(refuseGiven(o.replicaOnly, "is for a cluster's server, which has --database"), checkAlone(o.data)); err != nil {
+		return err
+	}
+	return o.checkMachine(ctx)
+}
+
+// closers are closed last first.
+type closers []func() error
+
+func (c *closers) add(closer func() error) { *c = append(*c, closer) }
+
+func (c *closers) close() (err error) {
+	for _, closer := range slices.Backward(*c) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+func (o *serveOptions) run(ctx context.Context, log *slog.Logger) error {
+	if err := o.check(ctx); err != nil {
 		return err
 	}
 	lock, err := lockDataDir(o.data)
@@ -122,6 +143,41 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 		return err
 	}
 	defer lock.Close()
+	for {
+		if err := o.serve(ctx, log); !errors.Is(err, store.ErrExpelled) || ctx.Err() != nil {
+			return err
+		}
+		log.Warn("the other servers gave up on this one, so it starts again")
+	}
+}
+
+// single fills in a Config for a server that is one machine.
+func (o *serveOptions) single(ctx context.Context, config *control.Config, opened *closers) (_ *host.Host, err error) {
+	if config.Store, err = store.Open(ctx, filepath.Join(o.data, databaseFile)); err != nil {
+		return nil, err
+	}
+	opened.add(config.Store.Close)
+	if err := o.keys.setAdminKey(ctx, config.Store); err != nil {
+		return nil, err
+	}
+	// So that records can still be written, for a while, on a disk that something else
+	// has filled. Not every filesystem can, and the server works without it.
+	_ = fsutil.Reserve(filepath.Join(o.data, databaseFile+"-wal"), logReserve)
+	if config.Secrets, err = secret.Load(o.keys.path(secretFile)); err != nil {
+		return nil, err
+	}
+	if config.Bucket, err = o.openBucket(ctx, config.Store, config.Secrets, false, config.Log); err != nil {
+		return nil, err
+	}
+	machine, err := o.openHost(ctx, config.Bucket, config.Log)
+	if err == nil {
+		config.Machine = machine
+		opened.add(machine.Close)
+	}
+	return machine, err
+}
+
+func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) {
 	listeners, err := listen(o.data, &o.front)
 	if err != nil {
 		return err
@@ -140,87 +196,60 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 		return err
 	}
 	defer stopTraces()
-	level := slog.LevelInfo
-	if monitors.fellBack {
-		level = slog.LevelWarn
-	}
-	log.Log(ctx, level, "mayfly "+version.Version+" runs VMs on "+monitors.Why, "data", o.data, "cache", o.cache)
 
-	db, err := openStore(ctx, o.data)
+	var (
+		opened  closers
+		machine *host.Host
+		config  = control.Config{Networking: o.network.forControl(o.ingress.site.Template), MaxBuilds: o.building.Parallel, Log: log}
+	)
+	defer func() { err = errors.Join(err, opened.close()) }()
+	if o.database != "" {
+		err = o.replica(ctx, &config, &opened)
+	} else {
+		o.announce(ctx, log)
+		machine, err = o.single(ctx, &config, &opened)
+	}
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	secrets, err := secret.Load(filepath.Join(o.data, secretFile))
-	if err != nil {
-		return err
-	}
-	machine, err := o.openHost(ctx, monitors.Monitors, log)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, machine.Close()) }()
-	sandboxes, err := control.Start(ctx, db, machine, secrets, o.network.forControl(o.ingress.site.Template), o.building.Parallel, log)
+	sandboxes, err := control.Start(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer sandboxes.Close()
-
 	scorer := judge.New(sandboxes)
 	defer scorer.Close()
 
 	measures := telemetry.New(sandboxes, traces)
 	handler := console.Mount(eqvps.Mount(server.New(sandboxes, scorer, measures, log), log), sandboxes, log)
-	handler = o.front.forwarded(backups{o.data, sandboxes, machine, log}.mount(handler))
+	handler = backups{o.data, o.keys, sandboxes, machine, log}.mount(handler)
+	if config.Fleet != nil {
+		handler = config.Fleet.Mount(handler, func(ctx context.Context, id, from string) {
+			from, _, _ = net.SplitHostPort(from)
+			sandboxes.Audit(ctx, api.AuditEvent{Account: api.AdminAccount, Actor: api.AdminAccount, Action: "join-host", Target: id, Status: http.StatusOK, Address: from}, true)
+		})
+	}
+	handler = o.front.forwarded(handler)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func(done <-chan struct{}) {
+		select {
+		case <-sandboxes.Expelled():
+			stop(store.ErrExpelled)
+		case <-done:
+		}
+	}(ctx.Done())
 	if o.idleExit > 0 {
 		ctx, handler = untilIdle(ctx, handler, o.idleExit, func() bool {
-			wakeable, _ := db.HasIngress(context.Background())
-			return wakeable || sandboxes.Building() || machine.Status().Sandboxes > 0
+			wakeable, _ := config.Store.HasIngress(context.Background())
+			return wakeable || sandboxes.Building() || sandboxes.Uploading() || machine.Status().Sandboxes > 0
 		})
 	}
 	log.Info("serving sandboxes' URLs", "template", o.ingress.site.Template("ID"), "address", listeners.ingress.Addr().String())
 	err = listeners.serve(ctx, handler, ingress.New(o.ingress.site, sandboxes, log), measures.Metrics(), log)
-	log.Info("stopping", "reason", context.Cause(ctx), "sandboxes_left_running", machine.Status().Sandboxes)
+	log.Info("stopping", "reason", context.Cause(ctx), "sandboxes_left_running", sandboxes.System().Sandboxes)
+	if errors.Is(context.Cause(ctx), store.ErrExpelled) {
+		return store.ErrExpelled
+	}
 	return err
-}
-
-func (o *serveOptions) openHost(ctx context.Context, monitors host.Monitors, log *slog.Logger) (*host.Host, error) {
-	path, err := findAgent()
-	if err != nil {
-		return nil, err
-	}
-	agent, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return host.Open(ctx, host.Config{
-		DataDir: o.data, CacheDir: o.cache, Agent: agent, Monitors: monitors, DiskRate: vmm.Rate{Bytes: o.diskMiBps << 20, Operations: o.diskIOPS},
-		Network: o.network.config, NoNetwork: o.network.off, Building: o.building.Building,
-		Default: control.DefaultTemplate(), PoolMin: o.poolMin, PoolMax: o.poolMax, Capacity: o.capacity, Log: log,
-	})
-}
-
-// openStore opens the database, and makes admin.key the admin's key. Deleting
-// that file therefore replaces the key at the next start.
-func openStore(ctx context.Context, dataDir string) (*store.Store, error) {
-	path := filepath.Join(dataDir, adminKeyFile)
-	text, err := fsutil.ReadOrCreate(path, func() []byte { return []byte(control.NewSecret() + "\n") })
-	if err != nil {
-		return nil, err
-	}
-	key := strings.TrimSpace(string(text))
-	if len(key) < minKeyLength {
-		return nil, fmt.Errorf("the key in %s has fewer than %d characters; delete the file to get a new one", path, minKeyLength)
-	}
-	db, err := store.Open(ctx, filepath.Join(dataDir, databaseFile))
-	if err != nil {
-		return nil, err
-	}
-	if err := db.SetKey(ctx, api.AdminAccount, adminKeyFile, key); err != nil {
-		return nil, errors.Join(err, db.Close())
-	}
-	// So that records can still be written, for a while, on a disk that something else
-	// has filled. Not every filesystem can, and the server works without it.
-	_ = fsutil.Reserve(filepath.Join(dataDir, databaseFile+"-wal"), logReserve)
-	return db, nil
 }

@@ -48,7 +48,7 @@ running keeps its monitor until it is restarted.`,
 		},
 	}
 	o.addCacheFlag(cmd)
-	addVMMFlag(cmd, &o.vmm)
+	addVMMFlag(cmd.Flags(), &o.vmm)
 	flags := cmd.Flags()
 	flags.StringVar(&o.release.URL, "firecracker-url", image.OfficialReleases, "download from this `mirror` of the releases")
 	flags.StringVar(&o.release.SHA256, "firecracker-sha256", "", "download, and accept only an archive with this `checksum`")
