@@ -1,7 +1,7 @@
 SHELL := /bin/bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup run test test-full test-images test-kvm kvm-slice unit race e2e lint bench generate generate-api clean host-packages test-packages test-assets
+.PHONY: build setup run test test-full test-cluster test-images test-kvm kvm-slice unit race e2e lint bench generate generate-api clean host-packages test-packages test-assets
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT := 2.12.2
@@ -49,7 +49,7 @@ test: host-packages test-packages
 	$(call together,unit kvm-slice,e2e)
 
 test-full: export MAYFLY_TEST_FULL := 1
-test-full: lint unit e2e test-images test-kvm
+test-full: lint unit e2e test-images test-kvm test-cluster
 
 # The seed makes the property tests repeatable.
 unit: test-packages
@@ -63,11 +63,17 @@ race: test-packages build
 	cp bin/mayfly-guest $(TOOLS)/race/
 
 # `make e2e RUN=TestName` runs some of them.
-e2e test-images: test/sdk/node_modules test-assets race packed-python packed-typescript
+e2e test-images: $(TOOLS)/seaweedfs test/sdk/node_modules test-assets race packed-python packed-typescript
 	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
 	go test $(RACE) -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
-		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL)' ./test/e2e \
+		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL) MAYFLY_TEST_CLUSTER=$(MAYFLY_TEST_CLUSTER)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
+
+# A cluster's own tests, those of the API with a cluster in the one machine's place, and the chart's.
+test-cluster:
+	$(MAKE) e2e MAYFLY_TEST_FULL=1 RUN=^TestCluster
+	$(MAKE) e2e MAYFLY_TEST_CLUSTER=1
+	$(MAKE) test-chart
 
 # The large built-in images, and the builds that take minutes.
 test-images: TAGS := images
@@ -128,7 +134,7 @@ host-packages:
 
 test-packages:
 	@scripts/install-packages gcc=gcc libc6-dev=/usr/include/stdlib.h nodejs=node npm=npm xfsprogs=/usr/sbin/mkfs.xfs e2fsprogs=/usr/sbin/mke2fs \
-		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq openssl=openssl chromium=chromium
+		iproute2=/usr/sbin/tc iptables=/usr/sbin/iptables-nft nftables=/usr/sbin/nft musl-tools=musl-gcc openssh-client=ssh rsync=rsync git=git curl=curl jq=jq openssl=openssl postgresql=/usr/lib/postgresql chromium=chromium
 
 # conda-forge's build saves minutes of compiling.
 $(TOOLS)/golangci-lint-$(GOLANGCI_LINT):

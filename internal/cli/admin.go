@@ -16,8 +16,8 @@ import (
 
 func (a *app) adminCommand() *cobra.Command {
 	accounts := group("account", "Make, list, change and suspend accounts", a.createAccountCommand(), a.listAccountsCommand(), a.getAccountCommand(), a.editAccountCommand())
-	cmd := group("admin", "Manage accounts, credit, quotas and backups; for operators",
-		append(a.AdminCommands, accounts, a.keyCommand(), a.topUpCommand(), a.settingsCommand(), a.auditCommand(true))...)
+	cmd := group("admin", "Manage accounts, credit, quotas, hosts and backups; for operators",
+		append(a.AdminCommands, accounts, a.hostCommand(), a.keyCommand(), a.topUpCommand(), a.settingsCommand(), a.auditCommand(true))...)
 	cmd.Example = `  mayfly admin account create ann --quota sandboxes=10
   mayfly admin key create ci --account ann
   mayfly admin settings --billing on

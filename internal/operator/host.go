@@ -43,7 +43,7 @@ and TOKEN is in their join.token. Neither is needed again after the first start.
 
 The servers connect to this machine on TCP port 7790, and other hosts on UDP port
 7791. Sandboxes keep running when it stops, for as long as the cluster waits for a
-silent host. To list, drain or remove hosts, see 'mayfly admin hosts'.`,
+silent host. To list, drain or remove hosts, see 'mayfly admin host'.`,
 		Example: "  MAYFLY_JOIN_TOKEN=mfj_… mayfly host --join https://mayfly.example.net --label zone=a",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := untilSignal(cmd.Context())

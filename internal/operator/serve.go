@@ -224,7 +224,7 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	handler := console.Mount(eqvps.Mount(server.New(sandboxes, scorer, measures, log), log), sandboxes, log)
 	handler = backups{o.data, o.keys, sandboxes, machine, log}.mount(handler)
 	if config.Fleet != nil {
-		handler = config.Fleet.Mount(handler, func(ctx context.Context, id, from string) {
+		handler = config.Fleet.AnswerJoins(handler, func(ctx context.Context, id, from string) {
 			from, _, _ = net.SplitHostPort(from)
 			sandboxes.Audit(ctx, api.AuditEvent{Account: api.AdminAccount, Actor: api.AdminAccount, Action: "join-host", Target: id, Status: http.StatusOK, Address: from}, true)
 		})

@@ -30,6 +30,9 @@ var (
 	// full is set by `make test-full`; otherwise the slow suites run a slice.
 	full = os.Getenv("MAYFLY_TEST_FULL") != ""
 
+	// onCluster is set by `make test-cluster`.
+	onCluster = os.Getenv("MAYFLY_TEST_CLUSTER") != ""
+
 	skipped sync.Map // the reason, by test
 )
 
@@ -50,6 +53,14 @@ func runSuite(m *testing.M) (err error) {
 	if internet, err = testbed.StartInternet(); err != nil {
 		return err
 	}
+	defer func() {
+		if startedBackends != nil {
+			err = errors.Join(err, startedBackends.Close())
+		}
+	}()
+	if onCluster {
+		return runOnCluster(m)
+	}
 	if srv, err = testbed.NewServer(nil); err != nil {
 		return err
 	}
@@ -59,12 +70,40 @@ func runSuite(m *testing.M) (err error) {
 	if err := srv.Start(testbed.NetworkFlags...); err != nil {
 		return err
 	}
+	return runTests(m, srv.Log)
+}
+
+// runOnCluster has a replica stand in for the one machine. A second does half of the background work.
+func runOnCluster(m *testing.M) (err error) {
+	b, err := backends()
+	if err != nil {
+		return err
+	}
+	c, err := testbed.NewCluster(b, nil, "--host-range-bits", "24", "--dns-upstream", testbed.ResolverAddress)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	if srv, err = c.AddReplica(); err != nil {
+		return err
+	}
+	h, err := c.NewHostHere("only", nil, "--dns-upstream", testbed.ResolverAddress)
+	if err := errors.Join(err, errorOf(c.AddReplica())); err != nil {
+		return err
+	}
+	if err := errors.Join(h.Start(), srv.AwaitReady()); err != nil {
+		return err
+	}
+	return runTests(m, c.Logs)
+}
+
+func runTests(m *testing.M, log func() string) error {
 	status := m.Run()
 	for name, why := range skipped.Range {
 		fmt.Printf("SKIPPED %s: %v\n", name, why)
 	}
 	if status != 0 {
-		return fmt.Errorf("tests failed; the server's log:\n%s", srv.Log())
+		return fmt.Errorf("tests failed; the server's log:\n%s", log())
 	}
 	return nil
 }

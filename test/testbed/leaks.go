@@ -59,6 +59,13 @@ func (s *Server) Guests() map[string]int {
 
 // MonitorOf returns the process of a sandbox's VM, and the VM's directory.
 func (s *Server) MonitorOf(sandboxID string) (pid int, dir string, err error) {
+	if s.cluster != nil {
+		for _, h := range s.cluster.Hosts {
+			if pid, dir, err := h.MonitorOf(sandboxID); err == nil {
+				return pid, dir, nil
+			}
+		}
+	}
 	for name, pid := range s.Monitors() {
 		dir := filepath.Join(s.DataDir(), "vms", name)
 		if record, _ := os.ReadFile(filepath.Join(dir, "sandbox.json")); strings.Contains(string(record), `"id":"`+sandboxID) {
@@ -81,7 +88,7 @@ func (s *Server) Cgroups() (dirs []string) {
 }
 
 // lasting matches what a data directory holds once its daemon has stopped with no sandboxes.
-var lasting = regexp.MustCompile(`^(\.|id|boot|ingress|emulating|admin\.key|secret\.key|mayfly\.db|daemon\.(lock|log)|vms|uploads|layers(/\w+)?|assets(/\.\w+-[\w.-]+\.lock|/\w+-[\w.-]+(/.*)?)?|` +
+var lasting = regexp.MustCompile(`^(\.|id|boot|ingress|emulating|admin\.key|secret\.key|mayfly\.db|join\.token|host\.key|cluster\.json|lease|migrated|daemon\.(lock|log)|vms|uploads|layers(/\w+)?|assets(/\.\w+-[\w.+-]+\.lock|/\w+-[\w.+-]+(/.*)?)?|` +
 	`snapshots(/base-\w+(/(manifest\.json|sums\.json|memory|state|disk))?)?)$`)
 
 // Leaks lists the processes, cgroups, mounts, devices, rules and files that a stopped server with

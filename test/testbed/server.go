@@ -58,7 +58,8 @@ type Server struct {
 	// Env is added to its environment.
 	Env []string
 
-	launchedAs string // cgroupName, for when the disk has failed
+	launchedAs string   // cgroupName, for when the disk has failed
+	cluster    *Cluster // if it is a replica
 	cmd        *exec.Cmd
 	exited     chan error
 }
@@ -111,14 +112,14 @@ func (s *Server) Log() string {
 
 var listening = regexp.MustCompile(`msg=listening url=(\S+)`)
 
-// Launch starts a daemon, and returns once it listens.
-func (s *Server) Launch(flags ...string) error {
+// spawn starts a daemon, and returns once it has logged a sign.
+func (s *Server) spawn(args []string, sign *regexp.Regexp) error {
 	log, err := os.Create(s.logPath())
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	s.cmd = exec.Command(s.Binary, append([]string{"serve", "--data-dir", s.DataDir(), "--listen", "127.0.0.1:0"}, flags...)...)
+	s.cmd = exec.Command(s.Binary, args...)
 	s.cmd.Stdout, s.cmd.Stderr = log, log
 	s.cmd.Env = slices.Concat(os.Environ(), s.Env, []string{crash.FileVariable + "=" + s.CrashFile()})
 	s.cmd.ExtraFiles = slices.Repeat([]*os.File{log}, 8) // as a shell might leave open; they must not reach a jail
@@ -128,15 +129,26 @@ func (s *Server) Launch(flags ...string) error {
 	s.exited = make(chan error, 1)
 	go func(cmd *exec.Cmd, exited chan<- error) { exited <- cmd.Wait() }(s.cmd, s.exited)
 	_ = Await(func() error {
-		if len(s.exited) == 0 && !listening.MatchString(s.Log()) {
+		if len(s.exited) == 0 && !sign.MatchString(s.Log()) {
 			return errors.ErrUnsupported
 		}
 		return nil
 	})
+	if !sign.MatchString(s.Log()) {
+		return fmt.Errorf("the server did not start:\n%s", s.Log())
+	}
+	return nil
+}
+
+// Launch starts a daemon, and returns once it listens.
+func (s *Server) Launch(flags ...string) error {
+	if err := s.spawn(append([]string{"serve", "--data-dir", s.DataDir(), "--listen", "127.0.0.1:0"}, flags...), listening); err != nil {
+		return err
+	}
 	match := listening.FindStringSubmatch(s.Log())
 	key, err := os.ReadFile(filepath.Join(s.DataDir(), "admin.key"))
-	if match == nil || err != nil {
-		return fmt.Errorf("the server did not start:\n%s", s.Log())
+	if err != nil {
+		return err
 	}
 	s.URL, s.Key, s.launchedAs = match[1], strings.TrimSpace(string(key)), s.cgroupName()
 	s.Client, err = client.New(s.URL, s.Key)
@@ -148,6 +160,11 @@ func (s *Server) Start(flags ...string) error {
 	if err := s.Launch(flags...); err != nil {
 		return err
 	}
+	return s.AwaitReady()
+}
+
+// AwaitReady returns once it can create a sandbox.
+func (s *Server) AwaitReady() error {
 	return Await(func() error {
 		response, err := http.Get(s.URL + "/readyz")
 		if err != nil {
@@ -212,7 +229,7 @@ func (s *Server) Live() ([]api.Sandbox, error) {
 
 // WithKey returns the server as another key or token reaches it, until the daemon's next start.
 func (s *Server) WithKey(key string) *Server {
-	other := &Server{Dir: s.Dir, URL: s.URL, Key: key}
+	other := &Server{Dir: s.Dir, URL: s.URL, Key: key, cluster: s.cluster}
 	other.Client, _ = client.New(s.URL, key) // the URL has been taken once
 	return other
 }
@@ -233,14 +250,20 @@ func (s *Server) Empty(account string) error {
 	return errors.Join(err, snapshotsErr)
 }
 
+func (s *Server) emptyAll() error {
+	accounts, err := s.Client.Accounts(context.Background(), 0, 0)
+	for _, account := range accounts {
+		err = errors.Join(err, s.Empty(account.ID))
+	}
+	return err
+}
+
 // Close empties every account, stops the daemon, reports whatever it left behind, and deletes the directory.
 func (s *Server) Close() (err error) {
 	if s.cmd != nil && s.Client != nil {
-		var accounts []api.Account
-		accounts, err = s.Client.Accounts(context.Background(), 0, 0)
-		for _, account := range accounts {
-			err = errors.Join(err, s.Empty(account.ID))
-		}
+		err = s.emptyAll()
+	}
+	if s.cmd != nil {
 		err = errors.Join(err, s.Stop())
 	}
 	if leaks := s.Leaks(); len(leaks) > 0 {

@@ -20,8 +20,8 @@ import (
 // joinRead bounds how long a stranger can hold a connection with a body.
 const joinRead = 10 * time.Second
 
-// Mount answers joins, and passes on every other request. joined is told of each host that is let in.
-func (f *Fleet) Mount(next http.Handler, joined func(ctx context.Context, id, from string)) http.Handler {
+// AnswerJoins does that, and passes on every other request. joined is told of each host that is let in.
+func (f *Fleet) AnswerJoins(next http.Handler, joined func(ctx context.Context, id, from string)) http.Handler {
 	box := node.TokenBox(f.Token)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != node.JoinPath || r.Method != http.MethodPost {

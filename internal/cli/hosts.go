@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+)
+
+func (a *app) hostCommand() *cobra.Command {
+	undrain := a.hostVerb("undrain HOST", "Give a draining host work again", (*client.Client).UndrainHost)
+	remove := a.hostVerb("rm HOST", "Forget a host that is dead or drained", (*client.Client).RemoveHost)
+	remove.Aliases = []string{"remove"}
+	cmd := group("host", "List, drain and remove a cluster's hosts", a.listHostsCommand(), a.drainCommand(), undrain, remove)
+	cmd.Aliases = []string{"hosts"}
+	return cmd
+}
+
+func hostState(h api.Host) string {
+	if h.Drained {
+		return "drained"
+	}
+	return h.Status
+}
+
+func (a *app) listHostsCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the machines that run sandboxes", Args: arguments(0, 0)}
+	format := addOutput(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+		hosts, err := c.Hosts(ctx)
+		if err != nil {
+			return err
+		}
+		return format.print(append([]api.Host{}, hosts...), func(t *table) {
+			t.row("ID", "STATUS", "SANDBOXES", "CPUS", "MEMORY", "HEARD", "ADDRESS", "VERSION", "LABELS")
+			for _, h := range hosts {
+				heard := "now"
+				if h.SeenAt != nil {
+					heard = humanize.Time(h.SeenAt.Time)
+				}
+				t.row(h.ID, hostState(h), h.VMCount, h.CPUs, size(int64(h.MemMiB)<<20), heard, h.Address, h.Version, pairs(h.Labels))
+			}
+		})
+	})
+	return cmd
+}
+
+func (a *app) hostVerb(use, short string, act func(*client.Client, context.Context, string) (api.Host, error)) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: arguments(1, 1)}
+	format := addOutput(cmd)
+	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		h, err := act(c, ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return format.print(h, func(t *table) {
+			t.row(h.ID + " is " + map[bool]string{true: "removed", false: hostState(h)}[cmd.Name() == "rm"])
+		})
+	})
+	return cmd
+}
+
+func (a *app) drainCommand() *cobra.Command {
+	var (
+		wait    bool
+		timeout time.Duration
+	)
+	cmd := a.hostVerb("drain HOST", "Give a host no new work, and move its sandboxes to others", func(c *client.Client, ctx context.Context, id string) (api.Host, error) {
+		h, err := c.DrainHost(ctx, id)
+		for deadline := time.Now().Add(timeout); err == nil && wait && !h.Drained; {
+			switch {
+			case h.Status != api.HostDraining:
+				return h, fmt.Errorf("%s is %s, and no longer draining", id, h.Status)
+			case time.Now().After(deadline):
+				return h, fmt.Errorf("%s is still draining, with %d sandboxes; one stays while no other host could take it, or the bucket is down", id, h.VMCount)
+			}
+			time.Sleep(time.Second / 4)
+			h, err = findHost(ctx, c, id)
+		}
+		return h, err
+	})
+	cmd.Long = cmd.Short + `.
+
+Each is paused, uploaded and resumed, so it keeps its memory and processes. Its
+open connections end, and its address changes.`
+	cmd.Flags().BoolVar(&wait, "wait", false, "return when nothing is left on it that would be lost")
+	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Minute, "with --wait, fail after this long; the drain goes on")
+	return cmd
+}
+
+func findHost(ctx context.Context, c *client.Client, id string) (api.Host, error) {
+	hosts, err := c.Hosts(ctx)
+	if i := slices.IndexFunc(hosts, func(h api.Host) bool { return h.ID == id }); i >= 0 || err != nil {
+		return append(hosts, api.Host{})[max(i, 0)], err
+	}
+	return api.Host{}, errors.New(id + " has been removed")
+}
