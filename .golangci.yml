@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [faults, images, kvm]
+  build-tags: [chart, faults, images, kvm]
 
 linters:
   default: standard
@@ -105,6 +105,8 @@ linters:
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/store
+            - github.com/mayfly-vm/mayfly/internal/bucket
+            - github.com/mayfly-vm/mayfly/internal/cluster/fleet
             - github.com/mayfly-vm/mayfly/internal/secret
             - github.com/mayfly-vm/mayfly/internal/tarball
             - github.com/mayfly-vm/mayfly/internal/host
@@ -113,9 +115,41 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/network/rules
             - github.com/mayfly-vm/mayfly/internal/guest/protocol
             - github.com/mayfly-vm/mayfly/internal/version
+        fleet:
+          list-mode: lax
+          files: ["**/internal/cluster/fleet/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/store
+            - github.com/mayfly-vm/mayfly/internal/bucket
+            - github.com/mayfly-vm/mayfly/internal/cluster
+            - github.com/mayfly-vm/mayfly/internal/host
+            - github.com/mayfly-vm/mayfly/internal/image$
+            - github.com/mayfly-vm/mayfly/internal/guest/protocol
+        node:
+          list-mode: lax
+          files: ["**/internal/cluster/node/**", "**/internal/cluster/wire/**"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/bucket
+            - github.com/mayfly-vm/mayfly/internal/cluster/wire
+            - github.com/mayfly-vm/mayfly/internal/host
+            - github.com/mayfly-vm/mayfly/internal/guest/protocol
+            - github.com/mayfly-vm/mayfly/internal/secret
+            - github.com/mayfly-vm/mayfly/internal/fsutil
+            - github.com/mayfly-vm/mayfly/internal/version
+        bucket:
+          list-mode: lax
+          files: ["**/internal/bucket/**", "!$test"]
+          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/fsutil
         store:
           list-mode: lax
-          files: ["**/internal/store/**"]
+          files: ["**/internal/store/**", "!$test"]
           deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
             - github.com/mayfly-vm/mayfly/api
@@ -129,6 +163,7 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/vmm$
             - github.com/mayfly-vm/mayfly/internal/network$
             - github.com/mayfly-vm/mayfly/internal/snapshot
+            - github.com/mayfly-vm/mayfly/internal/bucket
             - github.com/mayfly-vm/mayfly/internal/crash
             - github.com/mayfly-vm/mayfly/internal/image
             - github.com/mayfly-vm/mayfly/internal/dockerfile

@@ -108,11 +108,11 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modu
 	$(TS_SDK)/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --lib es2022,dom,dom.iterable --moduleDetection force internal/console/static/*.js
 	test/sdk/node_modules/.bin/eslint -c test/sdk/eslint.config.mjs --rule 'no-undef: off' internal/console/static
 
-bench: setup $(TOOLS)/reference.tar
-	scripts/install-packages runc=runc
+bench: setup $(TOOLS)/reference.tar $(TOOLS)/seaweedfs
+	scripts/install-packages runc=runc postgresql=/usr/lib/postgresql
 	$(AS_ROOT) bin/mayfly image build builder >/dev/null
 	$(GO_BUILD) -o $(TOOLS)/ ./test/bench
-	$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(CURDIR)/bin" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" $(TOOLS)/bench $(BENCH_FLAGS)
+	$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(CURDIR)/bin" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" $(TOOLS)/bench $(BENCH_FLAGS)
 
 # The eBPF object is committed, so only a change to filter.c needs this.
 generate:

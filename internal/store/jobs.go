@@ -41,7 +41,12 @@ type Task struct {
 }
 
 // Rest is how long a job that has failed some times waits for its next try.
-func Rest(failures int) time.Duration { return time.Second << min(failures, 2) }
+func Rest(failures int) time.Duration {
+	if failures > 15 {
+		return 30 * time.Second
+	}
+	return time.Second << min(failures, 2)
+}
 
 // WorthLogging thins out the failures of a job that goes on failing.
 func WorthLogging(failures int) bool { return failures&(failures-1) == 0 }

@@ -79,6 +79,7 @@ type results struct {
 	network                                    networkResult
 	sync                                       syncResult
 	history                                    []reading
+	cluster                                    clusterResult
 }
 
 func run(ctx context.Context) (err error) {
@@ -109,6 +110,7 @@ func run(ctx context.Context) (err error) {
 		{"network", r.measureNetwork},
 		{"sync, and tar through exec", r.measureSync},
 		{"lists and the console, on a long history", r.measureHistory},
+		{"cluster", r.measureCluster},
 	} {
 		if !strings.Contains(step.name, *only) {
 			continue

@@ -78,6 +78,13 @@ func (r *results) print() error {
 	row(fmt.Sprint("tar through exec, of ", syncedFiles, " files"), r.sync.tar)
 	row("the first sync of those", r.sync.first)
 	row("a sync of one changed file among them", r.sync.oneFile)
+	c, large := r.cluster, fmt.Sprint(manyHosts, " more hosts and ", manyHosts*eachHas, " sandboxes")
+	row("cluster: resume on the same host", c.same)
+	row("cluster: resume on another", c.across)
+	row(fmt.Sprint("cluster: the same, with ", farBucket, " more for each request to the bucket"), c.acrossFar)
+	row(fmt.Sprintf("cluster: from a pause until it is durable (of a state of %.0f MiB, the first sent %.1f)", middle(c.whole), middle(c.first)), c.upload)
+	row(fmt.Sprint("cluster: create from the pool, in ", c.few.queries, " statements"), c.few.took)
+	row(fmt.Sprint("cluster: the same with ", large, ", in ", c.many.queries), c.many.took)
 
 	fmt.Fprintln(out, "\t\t\t\n\tfigure\ttarget\t")
 	target := func(name string, figure float64, target string, met bool) {
@@ -133,6 +140,11 @@ func (r *results) print() error {
 	atMost("first sync / tar through exec", r.sync.first.over(r.sync.tar), 2)
 	atLeast("first sync / sync of one file", r.sync.first.over(r.sync.oneFile), 20)
 	atLeast("tar through exec / sync of one file", r.sync.tar.over(r.sync.oneFile), 20)
+	atMost("cluster: resume on another host / on the same", c.across.over(c.same), 4)
+	atMost("the same, with the slower bucket", c.acrossFar.over(c.same), 4)
+	atMost("MiB that a second pause uploads, after one command", middle(c.idle), math.Round(middle(c.whole)/20))
+	atMost(fmt.Sprint("MiB more, after ", writtenMiB, " MiB of random bytes"), middle(c.written)-middle(c.idle), 1.25*writtenMiB)
+	atMost("statements in a create, with "+large+" / without", float64(c.many.queries)/float64(c.few.queries), 1)
 	if r.history != nil {
 		fmt.Fprintf(out, "\nGET, medians of %d\t%d ended\t%d ended\tratio\ttarget\t\n", readRounds, fewEnded, manyEnded)
 	}

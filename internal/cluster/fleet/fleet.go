@@ -61,11 +61,12 @@ type Fleet struct {
 	store *store.Store
 	log   *slog.Logger
 
-	hosts atomic.Pointer[[]*store.Host] // as of the last tick
+	census atomic.Pointer[census]
 	// steadySince is when this replica's present run of contact with the database began.
 	steadySince atomic.Pointer[time.Time]
-	workers     sync.WaitGroup
-	widened     sync.Map // the keys of templates that have just been sent to another host
+	// Run waits for the first, and Close for the second.
+	running, workers sync.WaitGroup
+	widened          sync.Map // the keys of templates that have just been sent to another host
 
 	mu       sync.Mutex
 	links    map[linkKey]*link
@@ -76,17 +77,16 @@ type Fleet struct {
 // New returns the fleet of an enlisted store. Run must follow.
 func New(ctx context.Context, db *store.Store, config Config, log *slog.Logger) (*Fleet, error) {
 	f := &Fleet{Config: config, store: db, log: log, links: map[linkKey]*link{}, stewards: map[string]*steward{}}
-	hosts, err := db.Hosts(ctx)
-	f.hosts.Store(&hosts)
-	return f, err
+	f.census.Store(new(census))
+	return f, errorOf(f.Refresh(ctx))
 }
 
 // Run does this replica's part until ctx ends, or it is expelled.
 func (f *Fleet) Run(ctx context.Context, keeper Keeper) error {
 	ctx, cancel := context.WithCancelCause(ctx)
-	defer f.workers.Wait()
+	defer f.running.Wait()
 	defer cancel(nil)
-	f.workers.Go(func() { f.beat(ctx, cancel) })
+	f.running.Go(func() { f.beat(ctx, cancel) })
 	for complaint := ""; ; {
 		if err := f.round(ctx, keeper); err != nil && ctx.Err() == nil && err.Error() != complaint {
 			complaint = err.Error()
@@ -167,9 +167,8 @@ func (f *Fleet) round(ctx context.Context, keeper Keeper) error {
 	if err := f.store.Steward(ctx, f.quiet()); err != nil {
 		return err
 	}
-	hosts, err := f.store.Hosts(ctx)
+	hosts, err := f.Refresh(ctx)
 	if err == nil {
-		f.hosts.Store(&hosts)
 		f.appoint(ctx, hosts, keeper)
 		f.closeLinks(hosts)
 	}

@@ -26,12 +26,27 @@ func factsOf(h *store.Host) (facts node.Facts) {
 }
 
 // Status sums the hosts as of the last tick. Its CPUs and memory are those that one job may use: of up to JudgeHosts.
-func (f *Fleet) Status() (all host.Status) {
-	counted := 0
-	for _, h := range *f.hosts.Load() {
+func (f *Fleet) Status() host.Status { return f.census.Load().status }
+
+// census is what is kept of the hosts' records from one tick to the next.
+type census struct {
+	status host.Status
+	// live is how many are not lost, and ready how many of those have each template.
+	live  int
+	ready map[string]int
+}
+
+func censusOf(hosts []*store.Host) *census {
+	c, counted := &census{ready: map[string]int{}}, 0
+	all := &c.status
+	for _, h := range hosts {
 		facts := factsOf(h)
 		if h.Lost {
 			continue
+		}
+		c.live++
+		for _, key := range h.Ready {
+			c.ready[key]++
 		}
 		all.VMM, all.Emulated = cmp.Or(all.VMM, facts.VMM), all.Emulated || facts.Emulated
 		all.Sandboxes, all.Pooled, all.Warming = all.Sandboxes+h.VMs, all.Pooled+facts.Pooled, all.Warming+facts.Warming
@@ -39,14 +54,14 @@ func (f *Fleet) Status() (all host.Status) {
 			counted, all.CPUs, all.MemMiB = counted+1, all.CPUs+facts.CPUs, all.MemMiB+facts.MemMiB
 		}
 	}
-	return all
+	return c
 }
 
 // Refresh brings Status up to date.
 func (f *Fleet) Refresh(ctx context.Context) ([]*store.Host, error) {
 	hosts, err := f.store.Hosts(ctx)
 	if err == nil {
-		f.hosts.Store(&hosts)
+		f.census.Store(censusOf(hosts))
 	}
 	return hosts, err
 }

@@ -258,12 +258,12 @@ func (f *Fleet) startOn(ctx context.Context, c *store.Choice, ref host.Ref, spec
 
 // widen has the least loaded host prepare a template, once the best that has it has a VM for each core.
 func (f *Fleet) widen(ctx context.Context, c *store.Choice, t host.Template) {
-	if t.Unpooled || c.VCPUs+t.VCPUs < c.CPUs || t.Where.HostID != "" || len(*f.hosts.Load()) < 2 {
+	if t.Unpooled || c.VCPUs+t.VCPUs < c.CPUs || t.Where.HostID != "" {
 		return
 	}
 	d := f.demandOf(t)
 	key := d.Ready
-	if !slices.ContainsFunc(*f.hosts.Load(), func(h *store.Host) bool { return !h.Lost && !slices.Contains(h.Ready, key) }) {
+	if known := f.census.Load(); known.live < 2 || known.ready[key] == known.live {
 		return
 	}
 	if _, lately := f.widened.LoadOrStore(key, nil); lately {

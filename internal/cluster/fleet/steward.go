@@ -52,8 +52,8 @@ func (f *Fleet) appoint(ctx context.Context, hosts []*store.Host, keeper Keeper)
 			s := &steward{Fleet: f, peer: p, keeper: keeper}
 			ctx, cancel := context.WithCancel(ctx)
 			f.stewards[id], s.cancel = s, cancel
-			f.workers.Go(func() { s.run(ctx) })
-			f.workers.Go(func() { s.keepTidy(ctx) })
+			f.running.Go(func() { s.run(ctx) })
+			f.running.Go(func() { s.keepTidy(ctx) })
 		}
 	}
 }
@@ -147,7 +147,7 @@ func (s *steward) compare(ctx context.Context, assigned []*store.Assigned, repor
 	for ref := range present { // a record comes before its VM, so by the second poll there would be one
 		if odd[ref] = true; s.odd[ref] {
 			s.log.Warn("ending a VM that has no record", "host", s.peer.id, "sandbox", ref.ID)
-			s.workers.Go(func() { _, _ = call(ctx, s.Fleet, s.peer, node.Stop, node.On[string]{Ref: ref, Arg: "was not known"}) }) // or the next poll will
+			s.running.Go(func() { _, _ = call(ctx, s.Fleet, s.peer, node.Stop, node.On[string]{Ref: ref, Arg: "was not known"}) }) // or the next poll will
 		}
 	}
 	s.odd = odd
