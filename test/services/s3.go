@@ -43,7 +43,6 @@ type S3 struct {
 	AccessKey, SecretKey string
 
 	dir     string
-	master  string   // a URL
 	sockets []string // which it makes in /tmp, whatever it is told
 	client  *minio.Client
 	process *os.Process
@@ -51,7 +50,7 @@ type S3 struct {
 }
 
 // StartS3 starts a server on listenIP, in the caller's network namespace, and
-// returns once it stores objects.
+// returns once it answers.
 func StartS3(listenIP string) (_ *S3, err error) {
 	weed, err := findWeed()
 	if err != nil {
@@ -111,9 +110,10 @@ func (s *S3) start(weed, ip string) error {
 		}
 	}
 	address := net.JoinHostPort(ip, ports[0])
-	s.Endpoint, s.master = "http://"+address, "http://"+net.JoinHostPort(ip, ports[2])
+	s.Endpoint = "http://" + address
 	s.client, err = minio.New(address, &minio.Options{
-		Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), Region: "us-east-1", MaxRetries: 1,
+		Transport: new(http.Transport), // with no proxy
+		Creds:     credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), Region: "us-east-1", MaxRetries: 1,
 	})
 	if err != nil {
 		return err
@@ -163,8 +163,7 @@ func (s *S3) awaitReady() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	for {
-		_ = s.client.MakeBucket(ctx, "ready", minio.MakeBucketOptions{})
-		_, err := s.client.PutObject(ctx, "ready", "probe", strings.NewReader("probe"), 5, minio.PutObjectOptions{})
+		_, err := s.client.ListBuckets(ctx)
 		if err == nil {
 			return nil
 		}
@@ -178,28 +177,26 @@ func (s *S3) awaitReady() error {
 	}
 }
 
-// MakeBucket makes an empty bucket.
+// MakeBucket makes an empty bucket, and returns once that stores objects. Only the
+// first is quick: the server makes no second volume in its first 15 seconds. So
+// tests do better to share a bucket, with a prefix each.
 func (s *S3) MakeBucket(name string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	if err := s.client.MakeBucket(ctx, name, minio.MakeBucketOptions{}); err != nil {
 		return err
 	}
-	// In its first 15 seconds, the server leaves a write waiting that needs a new volume.
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.master+"/vol/grow?count=1&collection="+name, nil)
-	if err != nil {
-		return err
+	for {
+		_, err := s.client.PutObject(ctx, name, "probe", strings.NewReader("probe"), 5, minio.PutObjectOptions{})
+		if err == nil {
+			return s.client.RemoveObject(ctx, name, "probe", minio.RemoveObjectOptions{})
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(20 * time.Millisecond):
+		}
 	}
-	request.Close = true
-	answer, err := new(http.Transport).RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer answer.Body.Close()
-	if answer.StatusCode != http.StatusOK {
-		return fmt.Errorf("make a volume for %s: %s", name, answer.Status)
-	}
-	return nil
 }
 
 // Client returns a client with the server's credentials, to look at objects directly.
