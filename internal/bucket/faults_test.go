@@ -3,8 +3,9 @@
 package bucket
 
 import (
-	"bytes"
 	"context"
+	"crypto/md5"
+	"encoding/base64"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -145,9 +146,13 @@ func TestPutOutlastsAFlakyBucket(t *testing.T) {
 	var chunks, indexes atomic.Int32
 	b := f.through(t, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		switch {
-		case isPut(r, chunksDir) && chunks.Add(1) == 1: // only Content-MD5 can catch this
+		case isPut(r, chunksDir) && chunks.Add(1) == 1: // as S3 answers damage on the way; SeaweedFS does not look
 			body, _ := io.ReadAll(r.Body)
-			r.Body = io.NopCloser(bytes.NewReader(flipLast(body)))
+			if sum := md5.Sum(body); r.Header.Get("Content-MD5") != base64.StdEncoding.EncodeToString(sum[:]) {
+				t.Errorf("Content-MD5 is %q", r.Header.Get("Content-MD5"))
+			}
+			http.Error(w, "<Error><Code>BadDigest</Code></Error>", http.StatusBadRequest)
+			return
 		case isPut(r, treesDir) && indexes.Add(1) == 1: // stored, but the answer is lost
 			next.ServeHTTP(httptest.NewRecorder(), r)
 			panic(http.ErrAbortHandler)

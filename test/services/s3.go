@@ -43,7 +43,6 @@ type S3 struct {
 	AccessKey, SecretKey string
 
 	dir     string
-	sockets []string // which it makes in /tmp, whatever it is told
 	client  *minio.Client
 	process *os.Process
 	exited  chan struct{}
@@ -105,9 +104,6 @@ func (s *S3) start(weed, ip string) error {
 	}
 	for i, flag := range flags {
 		args = append(args, "-"+flag+"="+ports[i])
-		if part, ok := strings.CutSuffix(flag, ".port.grpc"); ok {
-			s.sockets = append(s.sockets, "/tmp/seaweedfs-"+part+"-grpc-"+ports[i]+".sock")
-		}
 	}
 	address := net.JoinHostPort(ip, ports[0])
 	s.Endpoint = "http://" + address
@@ -177,9 +173,7 @@ func (s *S3) awaitReady() error {
 	}
 }
 
-// MakeBucket makes an empty bucket, and returns once that stores objects. Only the
-// first is quick: the server makes no second volume in its first 15 seconds. So
-// tests do better to share a bucket, with a prefix each.
+// MakeBucket makes an empty bucket, and returns once that stores objects.
 func (s *S3) MakeBucket(name string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
@@ -207,9 +201,6 @@ func (s *S3) Close() error {
 	if s.process != nil {
 		_ = s.process.Kill()
 		<-s.exited
-	}
-	for _, socket := range s.sockets {
-		_ = os.Remove(socket)
 	}
 	return os.RemoveAll(s.dir)
 }
