@@ -80,7 +80,7 @@ func (h *Host) download(ctx context.Context, b *bucket.Bucket, name string, t *t
 		return err
 	}
 	_, _, err := b.Get(ctx, name, temp, bucket.GetOptions{
-		Room: h.checkRoom, Seed: func(base, _ string) string { return h.seed(ctx, b, base) },
+		Room: h.checkRoom, Seed: func(base, id string) string { return h.seed(ctx, b, base, id) },
 		Progress: func(done, total int64) { t.percent.Store(100 * done / max(total, 1)) },
 	})
 	// Journalling filesystems commit names in order, so the mark is there wherever the new name is.
@@ -104,12 +104,12 @@ func (h *Host) download(ctx context.Context, b *bucket.Bucket, name string, t *t
 }
 
 // seed returns the directory of a base snapshot, if this host's is the very one that the bucket has.
-func (h *Host) seed(ctx context.Context, b *bucket.Bucket, name string) string {
+func (h *Host) seed(ctx context.Context, b *bucket.Bucket, name, id string) string {
 	s, _ := snapshot.Open(h.path(snapshotsDir, name))
-	if s == nil || s.Check() != nil {
+	if s == nil || s.Check() != nil || !s.Sealed() {
 		return ""
 	}
-	if head, err := b.Head(ctx, name); err != nil || noteOf(head).Seal != s.SealDigest() {
+	if head, err := b.Head(ctx, name); err != nil || head.ID != id || noteOf(head).Seal != s.SealDigest() {
 		return ""
 	}
 	return s.Dir

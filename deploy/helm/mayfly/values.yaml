@@ -58,7 +58,7 @@ host:
   tolerations:
     - {key: mayfly/host, operator: Exists}
   affinity: {}
-  # Where hosts join. By default it is the Service, over which the join token travels in plain HTTP.
+  # Where hosts join. By default it is the Service: a join is sealed with the token, so it needs no TLS.
   joinURL: ""
   # The TCP port at which replicas call a host. Hosts also use UDP 7791 among themselves.
   port: 7790
