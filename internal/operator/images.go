@@ -3,6 +3,7 @@
 package operator
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,13 +26,14 @@ func ImageCommands() []*cobra.Command {
 	for _, entry := range image.Catalog() {
 		known = append(known, entry.Name)
 	}
-	known = append(known, image.Builder)
+	known = append(known, image.Builder, image.Mounter)
 	cmd := &cobra.Command{
 		Use: "build [NAME...]", Short: "Build built-in images on this machine now, rather than on first use",
 		Long: `Build built-in images on this machine now, rather than on first use.
 
 NAME is one of ` + strings.Join(known, ", ") + `; with none, all are built. The builder is the
-image that pulls and templates are made in. For a Dockerfile, see 'mayfly template build'.`,
+image that pulls and templates are made in, and the mounter is the FUSE client for disks.
+For a Dockerfile, see 'mayfly template build'.`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
@@ -46,12 +48,12 @@ image that pulls and templates are made in. For a Dockerfile, see 'mayfly templa
 			}
 			built := map[string]string{}
 			for _, name := range names {
-				root, err := image.Store{CacheDir: p.cache}.Root(ctx, name, func(step string) { fmt.Fprintln(os.Stderr, "mayfly:", step) })
+				asset, err := buildAsset(ctx, image.Store{CacheDir: p.cache}, name)
 				if err != nil {
 					return err
 				}
-				if built[name] = root.Dir; !asJSON {
-					fmt.Println(name, "is in", root.Dir)
+				if built[name] = asset.Dir; !asJSON {
+					fmt.Println(name, "is in", asset.Dir)
 				}
 			}
 			if asJSON {
@@ -63,4 +65,13 @@ image that pulls and templates are made in. For a Dockerfile, see 'mayfly templa
 	p.addCacheFlag(cmd)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return []*cobra.Command{cmd}
+}
+
+func buildAsset(ctx context.Context, store image.Store, name string) (image.Asset, error) {
+	progress := func(step string) { fmt.Fprintln(os.Stderr, "mayfly:", step) }
+	if name == image.Mounter {
+		return store.Mounter(ctx, progress)
+	}
+	root, err := store.Root(ctx, name, progress)
+	return root.Asset, err
 }
