@@ -52,6 +52,15 @@ const (
 	MaxNetworks             = 1000
 	MaxNetworksPerSandbox   = 16
 
+	MaxDisks           = 1000
+	MaxDisksPerSandbox = 20
+	MaxDiskNameBytes   = 63
+	MaxDiskKeyBytes    = 256
+	MaxMountPathBytes  = 512
+	MaxDiskProbeTime   = 10 * time.Second
+	MaxMountTime       = 30 * time.Second
+	MaxDetachTime      = 50 * time.Second
+
 	MaxExecBodyBytes     = 16 << 20
 	MaxArgBytes          = 128<<10 - 1 // Linux's own limit on one argument
 	MaxArgsBytes         = 1536 << 10  // with the environment, Linux takes 2 MiB
