@@ -26,6 +26,7 @@ import (
 
 // Host is all that control knows of a machine. See host.Host for the contracts.
 type Host interface {
+	Mounter
 	Images() []api.RootfsEntry
 	Status() host.Status
 	Prepare(ctx context.Context, template host.Template, wait time.Duration) error

@@ -117,7 +117,7 @@ func (s *server) writeError(ctx context.Context, w http.ResponseWriter, r *http.
 }
 
 // unbuilt matches the routes of CreateOS's API that this version lacks.
-var unbuilt = regexp.MustCompile(`^/v1/(?:(disks|devices)|sandboxes/[^/]+/(disks|checkpoints|computer))(?:/|$)`)
+var unbuilt = regexp.MustCompile(`^/v1/(?:(devices)|sandboxes/[^/]+/(checkpoints|computer))(?:/|$)`)
 
 // unrouted says why no route takes r.
 func (s *server) unrouted(w http.ResponseWriter, r *http.Request) error {

@@ -64,6 +64,7 @@ func New(c *control.Control, j *judge.Judge, t *telemetry.Telemetry, log *slog.L
 	s.section("Connections", s.inside(s.connectRoutes), s.sshKeyRoutes)
 	s.section("Egress and URLs", s.egressRoutes)
 	s.section("Private networks", s.networkRoutes)
+	s.section("Disks", s.diskRoutes, s.mountRoutes)
 	s.section("Templates and images", s.templateRoutes, s.imageRoutes)
 	s.section("The judge", s.judgeRoutes)
 	s.section("Timelines and metrics", s.historyRoutes)
