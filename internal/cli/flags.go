@@ -113,6 +113,7 @@ func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 		request.Networks = append(request.Networks, api.NetworkRef{ID: text})
 		return nil
 	})
+	addDisks(cmd, &request.Disks)
 	addEnv(cmd, &request.Envs)
 	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
 }
@@ -127,12 +128,4 @@ func addRunAs(cmd *cobra.Command, cwd, user *string) {
 func addExecFlags(cmd *cobra.Command, request *api.ExecRequest) {
 	addRunAs(cmd, &request.Cwd, &request.User)
 	addTimeout(cmd, &request.TimeoutMS, api.MaxExecTimeout, "kill the command after this `duration` (default 1h)")
-}
-
-// refuseFlags makes CreateOS's flags for what this version lacks say so.
-func refuseFlags(cmd *cobra.Command, names ...string) {
-	for _, name := range names {
-		cmd.Flags().BoolFunc(name, "", func(string) error { return errors.New("this version of Mayfly does not support it") })
-		_ = cmd.Flags().MarkHidden(name) // it was just defined
-	}
 }

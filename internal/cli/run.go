@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -99,9 +100,14 @@ func (a *app) create(ctx context.Context, c *client.Client, request api.CreateRe
 		}
 	}
 	sb, err := c.Create(patient, request)
-	if err == nil && ctx.Err() != nil {
+	if err != nil {
+		return sb, err
+	}
+	if len(request.Disks) > 0 {
+		err = a.awaitMounts(ctx, c, sb.ID, func(api.AttachedDisk) bool { return true })
+	}
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		discard(ctx, c, sb.ID)
-		return sb, context.Cause(ctx)
 	}
 	return sb, err
 }

@@ -21,7 +21,7 @@ func (a *app) sandboxCommand() *cobra.Command {
 		a.createCommand(), a.listCommand(), a.getCommand(), a.execCommand(), a.pushCommand(), a.pullCommand(), a.removeCommand(),
 		a.shellCommand(), a.processCommand(), a.codeCommand(), a.syncCommand(), a.tunnelCommand(), a.sshConfigCommand(), a.sshProxyCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.forkCommand(), a.rollbackCommand(), a.snapshotCommand(),
-		a.firewallCommand(), a.bandwidthCommand(), a.urlCommand(), a.networkCommand(),
+		a.firewallCommand(), a.bandwidthCommand(), a.urlCommand(), a.networkCommand(), a.diskCommand(),
 		a.templateCommand(), a.editCommand(), a.resizeCommand(), a.logsCommand(), a.timelineCommand(), a.metricsCommand(), a.tokenCommand(),
 		selfCommand(), a.shapesCommand(), a.rootfsCommand())
 	cmd.Aliases, cmd.Long = []string{"sb"}, cmd.Short+".\n\nSANDBOX is an id or a name."
@@ -67,7 +67,6 @@ func (a *app) createCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&request.IngressEnabled, "ingress", false, "give its ports URLs; see 'mayfly sandbox url'")
 	cmd.Flags().BoolVar(&request.IngressTokenRequired, "require-token", false, requireTokenUsage)
 	addSSHKeys(cmd, &request.SSHKeys, "ssh-key", "have SSH need this key")
-	refuseFlags(cmd, "disk")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		sb, err := a.create(ctx, c, request)
