@@ -24,7 +24,7 @@ SCHEMAS = API["components"]["schemas"]
 RESULTS = """Sandbox Process FileInfo CodeResult Verdict JudgeStart DebugSandbox Snapshot Template Image Network Logs
     EgressLog Bandwidth URL Presets Shape RootfsCatalog SystemInfo Whoami Readiness DiskUsage Verification
     Account NewAccount Key NewKey AccessToken NewAccessToken AuditEvent Event ForkTree Prices UsageReport Entry Settings
-    Metrics MetricsSeries SandboxMetrics LoadSeries""".split()  # noqa: SIM905
+    Metrics MetricsSeries SandboxMetrics LoadSeries Disk AttachedDisk DiskAttached""".split()  # noqa: SIM905
 INPUTS = ["CreateBody", "EditBody", "ForkBody", "JudgeRequest", "Program", "TemplateBody"]
 INPUTS += ["AccountRequest", "AccountEdit", "SettingsEdit"]
 NAMES = {

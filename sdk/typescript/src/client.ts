@@ -2,7 +2,7 @@ import { Admin, Keys } from "./accounts.js";
 import { during, only, refuseUnknown, toAccount, toJson } from "./arguments.js";
 import { actingFor, type EndpointOptions, findEndpoint } from "./endpoint.js";
 import { apiError } from "./errors.js";
-import { Images, Networks, Snapshots } from "./resources.js";
+import { Disks, Images, Networks, Snapshots } from "./resources.js";
 import { handleOf, Sandbox } from "./sandbox.js";
 import { save } from "./save.js";
 import { LEASE_MINUTES, Scope } from "./scope.js";
@@ -53,6 +53,7 @@ export class Mayfly {
   readonly templates: Templates;
   readonly images: Images;
   readonly networks: Networks;
+  readonly disks: Disks;
   readonly keys: Keys;
   readonly admin: Admin;
   readonly #transport: Transport;
@@ -69,6 +70,7 @@ export class Mayfly {
     this.templates = new Templates(this.#transport);
     this.images = new Images(this.#transport);
     this.networks = new Networks(this.#transport);
+    this.disks = new Disks(this.#transport);
     this.keys = new Keys(this.#transport);
     this.admin = new Admin(this.#transport);
   }

@@ -51,6 +51,39 @@ export class Networks {
   }
 }
 
+/** S3 buckets that sandboxes can mount, by id or name. Root in such a sandbox can read the keys. */
+export class Disks {
+  readonly #transport: Transport;
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+  }
+
+  /** Registers a bucket, if the server can list it. */
+  async create(name: string, options: Schemas["DiskConfig"] & Schemas["DiskCredentials"] & CallOptions): Promise<Schemas["Disk"]> {
+    const { access_key, secret_key, signal, ...config } = options;
+    return this.#transport.call("create-disk", { body: { name, config, credentials: { access_key, secret_key } }, signal });
+  }
+
+  async list(options: CallOptions = {}): Promise<Schemas["Disk"][]> {
+    return this.#transport.list("list-disks", { ...only(options) });
+  }
+
+  async get(disk: string, options: CallOptions = {}): Promise<Schemas["Disk"]> {
+    return this.#transport.call("get-disk", { path: { disk }, ...only(options) });
+  }
+
+  /** Replaces its keys, in the sandboxes that have it too. */
+  async rotate(disk: string, { signal, ...credentials }: Schemas["DiskCredentials"] & CallOptions): Promise<Schemas["Disk"]> {
+    return this.#transport.call("edit-disk", { path: { disk }, body: { credentials }, signal });
+  }
+
+  /** Forgets one that no sandbox has. The bucket is left as it is. */
+  async delete(disk: string, options: CallOptions = {}): Promise<void> {
+    await this.#transport.call("delete-disk", { path: { disk }, ...only(options) });
+  }
+}
+
 /** Container images. A create pulls its `rootfs` by itself. */
 export class Images {
   readonly #transport: Transport;

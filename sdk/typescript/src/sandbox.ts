@@ -168,6 +168,22 @@ export class Sandbox implements AsyncDisposable {
     await this.#transport.call("detach-network", { path: { ...this.#path, network }, ...only(options) });
   }
 
+  /** Mounts a disk, by its id or name. A mount that fails does not throw: see `mount_status`. The same call then tries again. */
+  async attachDisk(disk: string, mount_path: string, options: { sub_path?: string } & CallOptions = {}): Promise<Schemas["DiskAttached"]> {
+    refuseUnknown(options, ["sub_path", "signal"]);
+    return this.#transport.call("attach-disk", { path: this.#path, body: { disk_id: disk, mount_path, sub_path: options.sub_path }, signal: options.signal });
+  }
+
+  /** Writes out its open files first. `mount_path` is needed if it is at several. */
+  async detachDisk(disk: string, options: { mount_path?: string } & CallOptions = {}): Promise<void> {
+    refuseUnknown(options, ["mount_path", "signal"]);
+    await this.#transport.call("detach-disk", { path: { ...this.#path, disk }, query: { mount_path: options.mount_path }, signal: options.signal });
+  }
+
+  async disks(options: CallOptions = {}): Promise<Schemas["AttachedDisk"][]> {
+    return this.#transport.list("list-attached-disks", { path: this.#path, ...only(options) });
+  }
+
   async refresh(options: CallOptions = {}): Promise<SandboxInfo> {
     return (this.info = await this.#transport.call("get-sandbox", { path: this.#path, ...only(options) }));
   }

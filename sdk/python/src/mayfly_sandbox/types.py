@@ -812,6 +812,55 @@ class LoadSeries:
     window_seconds: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class DiskConfig:
+    bucket: str
+    endpoint: str
+    """Such as https://s3.eu-west-1.amazonaws.com."""
+    region: str | None = None
+    """By default us-east-1."""
+    use_path_style: bool = False
+    """Put the bucket in the path, and not in the host's name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Disk:
+    config: DiskConfig
+    created_at: str
+    id: str
+    kind: Literal["s3"]
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttachedDisk:
+    config: DiskConfig
+    disk_id: str
+    kind: Literal["s3"]
+    mount_error: str | None = None
+    mount_path: str
+    mount_status: Literal["pending", "mounted", "error"]
+    name: str
+    sub_path: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiskAttached:
+    id: str
+    """The sandbox's."""
+    mount_error: str | None = None
+    mount_status: Literal["pending", "mounted", "error"]
+    ok: bool
+
+
+class DiskMount(TypedDict, total=False):
+    disk_id: Required[str]
+    """The disk's id or name."""
+    mount_path: Required[str]
+    sub_path: str | None
+    """A prefix in the bucket, to mount in place of all of it."""
+
+
 class RegistryAuth(TypedDict, total=False):
     identity_token: str | None
     password: str | None
@@ -830,6 +879,8 @@ class CreateOptions(TypedDict, total=False):
     """Destroy it when it has been idle this long: 5 to 86400."""
     disk_mib: int | None
     """A multiple of 10240 up to 61440; the shape's default if absent."""
+    disks: Sequence[DiskMount] | None
+    """Buckets to mount."""
     egress: Sequence[str] | None
     """What it may reach. With none it has the server's default, which allows all unless its operator has set
     another."""

@@ -60,6 +60,18 @@ export interface components {
              */
             role?: "user" | "operator";
         };
+        AttachedDisk: {
+            config: components["schemas"]["DiskConfig"];
+            disk_id: string;
+            /** @enum {string} */
+            kind: "s3";
+            mount_error?: string;
+            mount_path: string;
+            /** @enum {string} */
+            mount_status: "pending" | "mounted" | "error";
+            name: string;
+            sub_path?: string;
+        };
         AuditEvent: {
             /** @description The one that it was about */
             account: string;
@@ -239,6 +251,8 @@ export interface components {
              * @description A multiple of 10240 up to 61440; the shape's default if absent
              */
             disk_mib?: number;
+            /** @description Buckets to mount */
+            disks?: components["schemas"]["DiskMount"][];
             /** @description What it may reach. With none it has the server's default, which allows all unless its operator has set another */
             egress?: string[];
             /** @description Set for every command. Values are never returned */
@@ -287,6 +301,58 @@ export interface components {
             /** @description The command that runs its tests */
             rerun: string;
             sandbox: components["schemas"]["Sandbox"];
+        };
+        Disk: {
+            config: components["schemas"]["DiskConfig"];
+            created_at: string;
+            id: string;
+            /** @enum {string} */
+            kind: "s3";
+            name: string;
+        };
+        DiskAttached: {
+            /** @description The sandbox's */
+            id: string;
+            mount_error?: string;
+            /** @enum {string} */
+            mount_status: "pending" | "mounted" | "error";
+            ok: boolean;
+        };
+        DiskConfig: {
+            bucket: string;
+            /** @description Such as https://s3.eu-west-1.amazonaws.com */
+            endpoint: string;
+            /** @description By default us-east-1 */
+            region?: string;
+            /** @description Put the bucket in the path, and not in the host's name */
+            use_path_style?: boolean;
+        };
+        DiskCredentials: {
+            access_key: string;
+            secret_key: string;
+        };
+        DiskDeleted: {
+            deleted: boolean;
+        };
+        DiskDetached: {
+            detached: boolean;
+        };
+        DiskEdit: {
+            credentials: components["schemas"]["DiskCredentials"];
+        };
+        DiskMount: {
+            /** @description The disk's id or name */
+            disk_id: string;
+            mount_path: string;
+            /** @description A prefix in the bucket, to mount in place of all of it */
+            sub_path?: string;
+        };
+        DiskRequest: {
+            config: components["schemas"]["DiskConfig"];
+            credentials: components["schemas"]["DiskCredentials"];
+            /** @enum {string} */
+            kind?: "s3";
+            name: string;
         };
         DiskUsage: {
             /** Format: int64 */
@@ -401,6 +467,26 @@ export interface components {
         };
         EnvelopeDebugSandbox: {
             data: components["schemas"]["DebugSandbox"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeDisk: {
+            data: components["schemas"]["Disk"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeDiskAttached: {
+            data: components["schemas"]["DiskAttached"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeDiskDeleted: {
+            data: components["schemas"]["DiskDeleted"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeDiskDetached: {
+            data: components["schemas"]["DiskDetached"];
             /** @enum {string} */
             status: "success";
         };
@@ -536,6 +622,16 @@ export interface components {
         };
         EnvelopePageAccount: {
             data: components["schemas"]["PageAccount"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopePageAttachedDisk: {
+            data: components["schemas"]["PageAttachedDisk"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopePageDisk: {
+            data: components["schemas"]["PageDisk"];
             /** @enum {string} */
             status: "success";
         };
@@ -1326,6 +1422,14 @@ export interface components {
         };
         PageAccount: {
             data: components["schemas"]["Account"][];
+            pagination: components["schemas"]["Pagination"];
+        };
+        PageAttachedDisk: {
+            data: components["schemas"]["AttachedDisk"][];
+            pagination: components["schemas"]["Pagination"];
+        };
+        PageDisk: {
+            data: components["schemas"]["Disk"][];
             pagination: components["schemas"]["Pagination"];
         };
         PageFileInfo: {
@@ -2437,6 +2541,127 @@ export interface operations {
             };
         };
     };
+    "list-disks": {
+        parameters: {
+            query?: {
+                /** @description Items in a page; a larger value than the route's maximum is lowered to it */
+                limit?: number;
+                offset?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopePageDisk"];
+                };
+            };
+        };
+    };
+    "create-disk": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DiskRequest"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeDisk"];
+                };
+            };
+        };
+    };
+    "get-disk": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its id or its name */
+                disk: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeDisk"];
+                };
+            };
+        };
+    };
+    "delete-disk": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its id or its name */
+                disk: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeDiskDeleted"];
+                };
+            };
+        };
+    };
+    "edit-disk": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description Its id or its name */
+                disk: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DiskEdit"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeDisk"];
+                };
+            };
+        };
+    };
     "list-egress-presets": {
         parameters: {
             query?: never;
@@ -3258,6 +3483,88 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["EnvelopeInterrupted"];
+                };
+            };
+        };
+    };
+    "list-attached-disks": {
+        parameters: {
+            query?: {
+                /** @description Items in a page; a larger value than the route's maximum is lowered to it */
+                limit?: number;
+                offset?: number;
+            };
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopePageAttachedDisk"];
+                };
+            };
+        };
+    };
+    "attach-disk": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DiskMount"];
+            };
+        };
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeDiskAttached"];
+                };
+            };
+        };
+    };
+    "detach-disk": {
+        parameters: {
+            query?: {
+                /** @description Needed if the sandbox has the disk at several paths */
+                mount_path?: string;
+            };
+            header?: never;
+            path: {
+                /** @description The sandbox's id */
+                id: string;
+                /** @description Its id or its name */
+                disk: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeDiskDetached"];
                 };
             };
         };

@@ -19,7 +19,7 @@ from .._local import LocalPath
 from .._request import Request, keyed
 from .._scopes import LEASE_MINUTES, Scope, Scopes, sets_timeout
 from .accounts import AsyncAdmin, AsyncKeys
-from .resources import AsyncImages, AsyncNetworks, AsyncSnapshots, AsyncTemplates
+from .resources import AsyncDisks, AsyncImages, AsyncNetworks, AsyncSnapshots, AsyncTemplates
 from .sandbox import AsyncSandbox
 from .transport import AsyncFrames, AsyncTransport
 
@@ -61,6 +61,7 @@ class AsyncMayfly:
         self.templates = AsyncTemplates(self._transport)
         self.images = AsyncImages(self._transport)
         self.networks = AsyncNetworks(self._transport)
+        self.disks = AsyncDisks(self._transport)
         self.keys = AsyncKeys(self._transport)
         self.admin = AsyncAdmin(self._transport)
 

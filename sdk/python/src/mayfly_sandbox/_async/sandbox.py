@@ -227,6 +227,20 @@ class AsyncSandbox:
         """Ends the token's requests too. It is no error if there is none."""
         await self._call("revoke-token")
 
+    # Disks
+
+    async def attach_disk(self, disk: str, mount_path: str, *, sub_path: str = "") -> types.DiskAttached:
+        """A mount that fails raises nothing: see mount_status. The same call then tries again."""
+        body = {"disk_id": disk, "mount_path": mount_path, "sub_path": sub_path}
+        return decode(types.DiskAttached, await self._call("attach-disk", body))
+
+    async def detach_disk(self, disk: str, mount_path: str | None = None) -> None:
+        """Writes out its open files first. mount_path is needed if it is at several."""
+        await self._transport.call(Request("detach-disk", (self.id, disk), query={"mount_path": mount_path}))
+
+    async def disks(self) -> list[types.AttachedDisk]:
+        return await self._transport.pages(types.AttachedDisk, Request("list-attached-disks", self._ids))
+
     # Network
 
     async def egress(self) -> list[str]:

@@ -20,7 +20,7 @@ from .._request import Request, keyed
 from .._scopes import LEASE_MINUTES, Scope, Scopes, sets_timeout
 from .._sync_io import finish
 from .accounts import Admin, Keys
-from .resources import Images, Networks, Snapshots, Templates
+from .resources import Disks, Images, Networks, Snapshots, Templates
 from .sandbox import Sandbox
 from .transport import Frames, Transport
 
@@ -62,6 +62,7 @@ class Mayfly:
         self.templates = Templates(self._transport)
         self.images = Images(self._transport)
         self.networks = Networks(self._transport)
+        self.disks = Disks(self._transport)
         self.keys = Keys(self._transport)
         self.admin = Admin(self._transport)
 

@@ -1,5 +1,5 @@
 # Generated from ../_async/resources.py by `make generate-python`. DO NOT EDIT.
-"""What outlives a sandbox: snapshots, networks, images and templates."""
+"""What outlives a sandbox: snapshots, networks, disks, images and templates."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -48,6 +48,41 @@ class Networks(Resource):
 
     def list(self) -> list[types.Network]:
         return self._transport.pages(types.Network, Request("list-networks"))
+
+
+class Disks(Resource):
+    """S3 buckets that sandboxes can mount. Root in such a sandbox can read the keys."""
+
+    def create(
+        self,
+        name: str,
+        *,
+        bucket: str,
+        endpoint: str,
+        access_key: str,
+        secret_key: str,
+        region: str = "",
+        use_path_style: bool = False,
+    ) -> types.Disk:
+        """Registers a bucket, if the server can list it."""
+        config = {"bucket": bucket, "endpoint": endpoint, "region": region, "use_path_style": use_path_style}
+        body = {"name": name, "config": config, "credentials": {"access_key": access_key, "secret_key": secret_key}}
+        return self._transport.fetch(types.Disk, Request("create-disk", json=body))
+
+    def get(self, id_or_name: str) -> types.Disk:
+        return self._transport.fetch(types.Disk, Request("get-disk", (id_or_name,)))
+
+    def rotate(self, id_or_name: str, *, access_key: str, secret_key: str) -> types.Disk:
+        """Replaces its keys, in the sandboxes that have it too."""
+        body = {"credentials": {"access_key": access_key, "secret_key": secret_key}}
+        return self._transport.fetch(types.Disk, Request("edit-disk", (id_or_name,), json=body))
+
+    def delete(self, id_or_name: str) -> None:
+        """No sandbox may have it. The bucket is left as it is."""
+        self._transport.call(Request("delete-disk", (id_or_name,)))
+
+    def list(self) -> list[types.Disk]:
+        return self._transport.pages(types.Disk, Request("list-disks"))
 
 
 class Images(Resource):

@@ -228,6 +228,20 @@ class Sandbox:
         """Ends the token's requests too. It is no error if there is none."""
         self._call("revoke-token")
 
+    # Disks
+
+    def attach_disk(self, disk: str, mount_path: str, *, sub_path: str = "") -> types.DiskAttached:
+        """A mount that fails raises nothing: see mount_status. The same call then tries again."""
+        body = {"disk_id": disk, "mount_path": mount_path, "sub_path": sub_path}
+        return decode(types.DiskAttached, self._call("attach-disk", body))
+
+    def detach_disk(self, disk: str, mount_path: str | None = None) -> None:
+        """Writes out its open files first. mount_path is needed if it is at several."""
+        self._transport.call(Request("detach-disk", (self.id, disk), query={"mount_path": mount_path}))
+
+    def disks(self) -> list[types.AttachedDisk]:
+        return self._transport.pages(types.AttachedDisk, Request("list-attached-disks", self._ids))
+
     # Network
 
     def egress(self) -> list[str]:
