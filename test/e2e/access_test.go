@@ -35,6 +35,7 @@ var validBodies = map[string]string{
 	"exec": `{"cmd":"true"}`, "exec-signal": `{"signal":"SIGKILL"}`, "attach-network": `{"id":"{network}"}`, "start-process": `{"cmd":"true"}`,
 	"process-input": `{"data_base64":"eA=="}`, "resize-process": `{"rows":9,"cols":9}`, "signal-process": `{"signal":"SIGKILL"}`,
 	"resize-sandbox": `{"disk_mib":20480}`, "rollback-sandbox": `{"snapshot_id":"{snapshot}"}`, "make-url": `{"port":80}`,
+	"attach-disk": `{"disk_id":"{disk}","mount_path":"/mnt"}`, "edit-disk": `{"credentials":{"access_key":"a","secret_key":"s"}}`,
 	"add-ssh-keys":                   `{"keys":["ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"]}`,
 	"POST /eqvps/sandboxes/{id}/run": `{"code":"1"}`, "POST /eqvps/sandboxes/{id}/exec": `{"command":"true"}`, "PUT /eqvps/sandboxes/{id}/files": `{"path":"/a","content":"a"}`,
 }
@@ -116,6 +117,7 @@ func newEstate(t *testing.T) estate {
 	ctx, mark := t.Context(), "anns-"+strings.ToLower(rand.Text()[:8])
 	account, s := newAccount(t, srv, api.AccountRequest{ID: "ann"})
 	network := must(s.Client.CreateNetwork(ctx, mark+"-net"))(t)
+	disk := must(s.Client.CreateDisk(ctx, emptyDisk(mark+"-disk", "secret")))(t)
 	b := createOn(t, s, api.CreateRequest{Name: mark, Labels: map[string]string{"of": mark}, Networks: []api.NetworkRef{{ID: network.ID}}, IdempotencyKey: "ann's"})
 	b.sh("echo whole >/root/kept")
 	process, snap := b.background("sleep 999"), b.snapshot(api.SnapshotRequest{Name: mark + "-snap"})
@@ -123,10 +125,10 @@ func newEstate(t *testing.T) estate {
 	e := estate{box: b, account: account, token: must(s.Client.CreateToken(ctx, b.ID))(t).Token, byID: map[string]string{
 		"id": b.ID, "sandbox": b.ID, "ip": b.IP, "process_id": process.id, "task": process.id, "exec_id": process.id, "snapshot": snap.ID, "network": network.ID,
 		"template": template.ID, "key": must(s.Client.CreateKey(ctx, mark+"-key"))(t).ID, "account": account,
-		"upload": upload(t, s, testbed.Tar()),
+		"upload": upload(t, s, testbed.Tar()), "disk": disk.ID,
 	}}
 	e.byName = maps.Clone(e.byID)
-	maps.Copy(e.byName, map[string]string{"id": b.Name, "sandbox": b.Name, "snapshot": snap.Name, "network": network.Name, "template": template.Name})
+	maps.Copy(e.byName, map[string]string{"id": b.Name, "sandbox": b.Name, "snapshot": snap.Name, "network": network.Name, "template": template.Name, "disk": disk.Name})
 	return e
 }
 
@@ -139,7 +141,7 @@ func (e estate) state() string {
 		keys[i].LastUsedAt = nil
 	}
 	return encode([]any{
-		sb, must(c.Snapshots(ctx, ""))(t), must(c.Networks(ctx))(t), must(c.Templates(ctx))(t), keys, must(c.Token(ctx, e.ID))(t),
+		sb, must(c.Snapshots(ctx, ""))(t), must(c.Networks(ctx))(t), must(c.Disks(ctx))(t), must(c.Templates(ctx))(t), keys, must(c.Token(ctx, e.ID))(t),
 		must(c.Processes(ctx, e.ID))(t), must(c.Whoami(ctx))(t), must(c.Account(ctx))(t), must(c.Stat(ctx, e.ID, "/root/kept"))(t),
 	})
 }
@@ -226,6 +228,9 @@ func TestEveryRouteKeepsAccountsApart(t *testing.T) {
 			{"POST", bobs.path("/rollback"), validBodies["rollback-sandbox"]},
 			{"POST", bobs.path("/networks"), validBodies["attach-network"]},
 			{"DELETE", bobs.path("/networks/{network}"), ""},
+			{"POST", "/v1/sandboxes", `{"shape":"s-1vcpu-1gb","disks":[` + validBodies["attach-disk"] + `]}`},
+			{"POST", bobs.path("/disks"), validBodies["attach-disk"]},
+			{"DELETE", bobs.path("/disks/{disk}"), ""},
 			{"DELETE", bobs.path("/processes/{process_id}"), ""},
 			{"POST", "/v1/templates", `{"name":"a","dockerfile":"FROM base","context":"{upload}"}`},
 			{"POST", "/v1/templates", `{"name":"a","base":"{template}"}`},

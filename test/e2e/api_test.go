@@ -127,7 +127,7 @@ func TestBadRequestsNameTheCauseAndTheRemedy(t *testing.T) {
 		{"PATCH " + b.path(""), `{"auto_pause_after_seconds":0}`, 400, "60 and 86400"},
 		{"PATCH " + b.path(""), `{"name":"other"}`, 400, "cannot be edited"},
 		{"PATCH " + b.path(""), `{"egress":["a.test"]}`, 400, "/egress"},
-		{"GET /v1/disks", "", 501, "does not support"},
+		{"GET /v1/devices", "", 501, "does not support"},
 	} {
 		what := fmt.Sprintf("%s %.60s", c.route, c.body)
 		method, path, _ := strings.Cut(c.route, " ")

@@ -185,7 +185,7 @@ func TestSandboxVerbs(t *testing.T) {
 	contains(t, "version", mayfly(t, "version", "--json").ok(t), `"version"`)
 
 	mayfly(t, "sandbox", "exec", "verbs", "grep", "-e", "x=y", "f").failed(t, 125, "put -- before")
-	mayfly(t, "sandbox", "create", "--disk").failed(t, 1, "--disk", "does not support")
+	mayfly(t, "sandbox", "create", "--disk", "data").failed(t, 1, "--disk", "DISK:/PATH")
 	mayfly(t, "sandbox", "desktop", "verbs").failed(t, 1, "no `sandbox desktop`")
 	mayfly(t, "sandbox", "get", "").failed(t, 1, "no sandbox is named")
 	newCLI(t, "sandbox", "list").env("MAYFLY_API_KEY=wrong").run().failed(t, 1, "invalid api key", "MAYFLY_API_KEY")

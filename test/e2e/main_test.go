@@ -50,6 +50,7 @@ func runSuite(m *testing.M) (err error) {
 	if internet, err = testbed.StartInternet(); err != nil {
 		return err
 	}
+	internet.Handle(testbed.EmptyBucketHost, http.HandlerFunc(testbed.EmptyBucket))
 	if srv, err = testbed.NewServer(nil); err != nil {
 		return err
 	}

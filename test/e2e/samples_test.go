@@ -90,6 +90,7 @@ var standIns = []string{
 	"python:3.13-slim -- python -V", busybox + " -- true",
 	"pip install numpy' --preload numpy", "true' --preload json",
 	"-- pytest", "-- python3 -m unittest",
+	"https://s3.example.com", "http://" + testbed.EmptyBucketHost,
 	"samples.jsonl --problems humaneval", "all.jsonl --problems tasks.jsonl",
 	"samples.jsonl --problems mbpp", "all.jsonl --problems tasks.jsonl",
 }

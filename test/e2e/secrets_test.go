@@ -79,7 +79,7 @@ func TestSecretsAreInNoRecordLogTraceOrReply(t *testing.T) {
 	ctx, traces := t.Context(), new(collector)
 	endpoint := httptest.NewServer(traces)
 	defer endpoint.Close()
-	s := ownServer(t, "--pool-max", "0", "--otlp-endpoint", endpoint.URL, "--metrics-listen", "127.0.0.1:0")
+	s := clientServer(t, "--otlp-endpoint", endpoint.URL, "--metrics-listen", "127.0.0.1:0")
 	created := send(t, s, "POST", "/v1/sandboxes", `{"shape":"s-1vcpu-1gb","envs":{"TOKEN":"`+secret+`"}}`, "traceparent", "00-"+traceID+"-b7ad6b7169203331-01")
 	b := box{decode[api.Envelope[api.Sandbox]](t, created.body).Data, t, s}
 	equal(t, "in the guest", b.sh("echo $TOKEN"), secret)
@@ -100,7 +100,14 @@ func TestSecretsAreInNoRecordLogTraceOrReply(t *testing.T) {
 		equal(t, "status", got.status, http.StatusBadRequest)
 		said[envs] = got.body
 	}
-	names := replacer(map[string]string{"id": b.ID, "sandbox": b.ID, "process_id": process.id, "task": process.id, "account": api.AdminAccount})
+	must(s.Client.CreateDisk(ctx, emptyDisk("data", secret)))(t)
+	said["an attach"] = encode(b.attach("/data"))
+	for _, keys := range []string{`"%s"`, `{"access_key":"%s"}`, `{"access_key":"a","secret_key":["%s"]}`, `{"access_key":"a","secret_key":"%s "}`, `{"access_key":"wrong","secret_key":"%s"}`} {
+		got := send(t, s, "PATCH", "/v1/disks/data", `{"credentials":`+fmt.Sprintf(keys, secret)+`}`)
+		equal(t, "status", got.status, http.StatusBadRequest)
+		said["credentials "+keys] = got.body
+	}
+	names := replacer(map[string]string{"disk": "data", "id": b.ID, "sandbox": b.ID, "process_id": process.id, "task": process.id, "account": api.AdminAccount})
 	for _, r := range routeTable(t) {
 		if r.method == "GET" {
 			said[r.String()] = send(t, s, "GET", names.Replace(r.path), "", "Authorization", "Bearer "+s.Key).body

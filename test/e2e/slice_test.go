@@ -16,6 +16,8 @@ var wholeOnly = []string{
 	// Saved state
 	"TestDamageIsRefusedAndFound", "TestAStateFromAnotherHostIsRefusedAndCanBeColdBooted", "TestDiskSnapshotsAndResize", "TestPauseInTheMiddleOfTransfers",
 	"TestForksThatStartPaused", "TestForksAmongStartingCommands", "TestPauseWithAStreamInFlight",
+	// Disks
+	"TestDisksThroughTrouble", "TestADiskInABareImage", "TestAMountOutwaitsTheClientsBuild",
 	// Lifetimes
 	"TestAsTimePasses", "TestConflictingCallsEndInALegalState", "TestRunsSandboxGoesAfterItsClientIsKilled", "TestIdleExitWaitsForSandboxes",
 	// Scoring

@@ -19,7 +19,7 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 URL, KEY = os.environ["MAYFLY_URL"], {"X-Api-Key": os.environ["MAYFLY_API_KEY"]}
 FULL = bool(os.environ.get("MAYFLY_TEST_FULL"))
 SHAPE = "s-1vcpu-1gb"
-NAMED = {"id", "process_id", "snapshot", "network", "template", "account", "key"}
+NAMED = {"id", "process_id", "snapshot", "network", "disk", "template", "account", "key"}
 QUOTAS = ["sandboxes", "commands", "vcpus", "memory_mib", "storage_mib", "requests_per_minute"]
 # These would mean that requests no longer get as far as their routes.
 BARRED = {"no_credit", "over_quota", "rate_limited"}
@@ -64,6 +64,10 @@ class World:
                 return self.call("POST", "/v1/keys", {"name": unused})["id"]
             case "network":
                 return self.call("POST", "/v1/networks", {"name": unused})["id"]
+            case "disk":
+                config = {"bucket": "empty", "endpoint": "http://203.0.113.91"}
+                keys = {"access_key": "a", "secret_key": "s"}
+                return self.call("POST", "/v1/disks", {"name": unused, "config": config, "credentials": keys})["id"]
             case "template":  # its build fails at once
                 return self.call("POST", "/v1/templates", {"name": unused, "base": "registry.test/none:1"})["id"]
 
@@ -83,7 +87,7 @@ class World:
                 self.call("PATCH", sandbox, {"destroy_after_idle_seconds": 0, "disable_auto_pause": True})
             case "rollback-sandbox":
                 self.ids.pop("process_id", None)
-            case "delete-snapshot" | "delete-network" | "delete-template" | "revoke-key":
+            case "delete-snapshot" | "delete-network" | "delete-disk" | "delete-template" | "revoke-key":
                 self.ids.pop(operation.partition("-")[2], None)
             case "create-key":
                 self.call("DELETE", f"/v1/keys/{data['id']}")

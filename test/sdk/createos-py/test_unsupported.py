@@ -14,8 +14,6 @@ ARGUMENTS = {
     str: "some",
     list[str]: ["a"],
     c.ComputerScreenID: c.ComputerScreenID.SCREEN_0,
-    c.AttachDiskOptions: c.AttachDiskOptions("data", "/mnt"),
-    c.DetachDiskOptions: c.DetachDiskOptions("data", "/mnt"),
 }
 
 
@@ -34,14 +32,14 @@ def test_a_method_fails_clearly_and_is_not_retried(counted, name):
     required = [kinds[p.name] for p in inspect.signature(method).parameters.values() if p.default is p.empty]
     arguments = [ARGUMENTS.get(kind) or kind() for kind in required]
     counted.sent.clear()
-    with refused(501, "Mayfly does not support (disks|computer)"):
+    with refused(501, "Mayfly does not support computer"):
         method(*arguments)
     assert len(counted.sent) == 1
 
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("disks", [c.DiskAttachment("data", "/mnt")]), ("host_id", "local"), ("node_selector", {"a": "b"})],
+    [("host_id", "local"), ("node_selector", {"a": "b"})],
 )
 def test_a_field_is_named(client, field, value):
     with refused(400, f"does not support {field}"):

@@ -4,7 +4,7 @@ import { test } from "node:test";
 
 import { called, listed, methods } from "./recorded.mjs";
 
-for (const part of ["catalog", "accounts", "commands", "network", "templates", "unsupported", "lifecycle"]) await import(`./${part}.mjs`);
+for (const part of ["catalog", "accounts", "commands", "network", "disks", "templates", "unsupported", "lifecycle"]) await import(`./${part}.mjs`);
 
 test("docs/compatibility.md lists each method once", () => {
   assert.deepEqual(listed.map(([name]) => name).sort(), [...methods].sort());
