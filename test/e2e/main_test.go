@@ -53,6 +53,7 @@ func runSuite(m *testing.M) (err error) {
 	if internet, err = testbed.StartInternet(); err != nil {
 		return err
 	}
+	internet.Handle(testbed.EmptyBucketHost, http.HandlerFunc(testbed.EmptyBucket))
 	defer func() {
 		if startedBackends != nil {
 			err = errors.Join(err, startedBackends.Close())
