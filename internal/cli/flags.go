@@ -114,6 +114,7 @@ func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 		return nil
 	})
 	addDisks(cmd, &request.Disks)
+	addPlacement(cmd, &request.Placement)
 	addEnv(cmd, &request.Envs)
 	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
 }

@@ -102,3 +102,15 @@ func findHost(ctx context.Context, c *client.Client, id string) (api.Host, error
 	}
 	return api.Host{}, errors.New(id + " has been removed")
 }
+
+func addHost(cmd *cobra.Command, id *string) {
+	cmd.Flags().StringVar(id, "host", "", "for operators: start it on the cluster's host with this `id`")
+}
+
+func addPlacement(cmd *cobra.Command, p *api.Placement) {
+	addHost(cmd, &p.HostID)
+	addPairs(cmd, &p.NodeSelector, "node-selector", "", "for operators: run it only on hosts that have a label, as `KEY=VALUE` (repeatable)", false)
+}
+
+// inBucket is a part of a status.
+func inBucket(durable bool) string { return map[bool]string{true: ", in the bucket"}[durable] }

@@ -36,6 +36,8 @@ func (a *app) resumeCommand() *cobra.Command {
 	var request api.ResumeRequest
 	cmd := &cobra.Command{Use: "resume SANDBOX", Short: "Have a paused sandbox go on where it stopped", Args: arguments(1, 1)}
 	cmd.Flags().BoolVar(&request.ColdBoot, "cold-boot", false, coldBootUsage)
+	cmd.Flags().BoolVar(&request.LastDurable, "last-durable", false, "go back to its last state that reached the bucket, and give up any later one")
+	addHost(cmd, &request.HostID)
 	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Sandbox, error) {
 		return c.Resume(ctx, id, request)
 	})
@@ -108,6 +110,7 @@ With --count, --json prints a list.`,
 	flags.StringVar(&request.Name, "name", "", "name of a single copy")
 	flags.StringArrayVar(&request.Egress, "egress", nil, egressUsage)
 	addEnv(cmd, &request.AddEnvs)
+	addPlacement(cmd, &request.Placement)
 	addPairs(cmd, &request.Labels, "label", "l", "attach a label, as `KEY=VALUE` (repeatable)", false)
 	var lifetime api.Lifetime
 	addLifetimeFlags(cmd, &lifetime)

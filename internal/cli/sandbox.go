@@ -142,7 +142,8 @@ func (a *app) getCommand() *cobra.Command {
 		}
 		return format.print(sb, func(t *table) {
 			t.fields([][2]string{
-				{"id", sb.ID}, {"name", sb.Name}, {"status", string(sb.Status)}, {"reason", sb.StatusReason},
+				{"id", sb.ID}, {"name", sb.Name}, {"status", string(sb.Status) + inBucket(sb.Durable)}, {"reason", sb.StatusReason},
+				{"host", sb.HostID}, {"host labels", pairs(sb.NodeSelector)}, {"last state in the bucket", localTime(sb.DurableAt)},
 				{"shape", describeShape(sb.Shape, sb.VCPU, sb.MemMiB, sb.DiskMiB)},
 				{"rootfs", sb.Rootfs}, {"snapshot", sb.SnapshotID}, {"forked from", sb.ForkedFrom},
 				{"labels", pairs(sb.Labels)}, {"envs", strings.Join(sb.Envs, ",")},

@@ -64,7 +64,7 @@ func (a *app) listSnapshotsCommand() *cobra.Command {
 		return format.print(found, func(t *table) {
 			t.row("ID", "NAME", "TYPE", "STATUS", "SHAPE", "SIZE", "CREATED")
 			for _, snap := range found {
-				t.row(snap.ID, snap.Name, snap.Type, snap.Status, snap.Shape, size(snap.SizeBytes), localTime(&snap.CreatedAt))
+				t.row(snap.ID, snap.Name, snap.Type, string(snap.Status)+inBucket(snap.Durable), snap.Shape, size(snap.SizeBytes), localTime(&snap.CreatedAt))
 			}
 		})
 	})

@@ -46,7 +46,7 @@ func (a *app) listTemplatesCommand() *cobra.Command {
 		return format.print(found, func(t *table) {
 			t.row("ID", "NAME", "STATUS", "BASE", "SIZE", "CREATED")
 			for _, one := range found {
-				t.row(one.ID, one.Name, one.Status, one.Base, size(one.SizeBytes), localTime(&one.CreatedAt))
+				t.row(one.ID, one.Name, string(one.Status)+inBucket(one.Durable), one.Base, size(one.SizeBytes), localTime(&one.CreatedAt))
 			}
 		})
 	})

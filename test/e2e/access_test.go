@@ -22,7 +22,7 @@ import (
 var (
 	openRoutes     = strings.Fields("health ready list-shapes list-rootfs")
 	operatorRoutes = strings.Fields(`scrape disk-usage verify list-accounts create-account get-any-account edit-account top-up
-		list-all-audit get-settings edit-settings`)
+		list-all-audit get-settings edit-settings drain-host undrain-host remove-host`)
 	tokenRoutes = strings.Fields(`get-sandbox destroy-sandbox pause-sandbox resume-sandbox get-bandwidth sandbox-metrics sandbox-timeseries
 		exec exec-signal exec-stdin run-code reset-code interrupt-code shell shell-ws ssh tunnel sync
 		upload download remove upload-archive download-archive list-files mkdir stat

@@ -16,8 +16,11 @@ import (
 
 var methods = wire.Table[*Node]{}
 
-// unleased are answered by a host that has no lease.
-var unleased = map[string]bool{"poll": true, "stop": true, "fate": true, "peers": true}
+// A host that has no lease answers the first of these, and leaves the second to another host.
+var (
+	unleased = map[string]bool{"poll": true, "stop": true, "fate": true, "peers": true, "inventory": true}
+	placed   = map[string]bool{"start": true, "prepare": true, "describe": true, "pull": true}
+)
 
 // None is the argument or the result of a method that has none.
 type None struct{}

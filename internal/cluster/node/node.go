@@ -71,10 +71,13 @@ func (n *Node) Serve(ctx context.Context, listener net.Listener, id wire.Identit
 	answer := methods.Of(n)
 	id.Serve(ctx, listener, n.membership.ReplicaKey, Patience(n.membership.Timeout),
 		func(ctx context.Context, method string, args json.RawMessage, streams protocol.Streams) (any, error) {
-			if !unleased[method] && !n.leased() {
-				return nil, api.Errorf(api.ReasonUnavailable, "its host has lost touch with the cluster, and its sandboxes stand still; try again")
+			switch {
+			case unleased[method] || n.leased():
+				return answer(ctx, method, args, streams)
+			case placed[method]:
+				return nil, errRejoining
 			}
-			return answer(ctx, method, args, streams)
+			return nil, api.Errorf(api.ReasonUnavailable, "its host has lost touch with the cluster, and its sandboxes stand still; try again")
 		})
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/host"
 )
 
+var errRejoining = api.Errorf(api.ReasonNoCapacity, "no capacity: the host is still joining the cluster; try again")
+
 // Launch asks for a VM, of a template that may first take Wait to prepare.
 type Launch struct {
 	Ref   host.Ref
@@ -28,7 +30,7 @@ func (n *Node) start(ctx context.Context, l Launch) (host.Started, error) {
 	delete(n.deaths, l.Ref)
 	n.mu.Unlock()
 	if !current {
-		return host.Started{}, api.Errorf(api.ReasonNoCapacity, "no capacity: the host is rejoining the cluster; try again")
+		return host.Started{}, errRejoining
 	}
 	if l.Wait > 0 {
 		if err := n.prepare(ctx, l.Spec.Template, l.Wait); err != nil {

@@ -153,6 +153,16 @@ CREATE INDEX snapshots_saved ON snapshots (saved);
 CREATE TABLE networks (id word PRIMARY KEY, owner word NOT NULL REFERENCES accounts (id), name word NOT NULL, created_at BIGINT NOT NULL);
 CREATE UNIQUE INDEX networks_name ON networks (owner, name);
 
+CREATE TABLE disks (
+    id                 word PRIMARY KEY,
+    owner              word NOT NULL REFERENCES accounts (id),
+    name               word NOT NULL,
+    config             TEXT NOT NULL,
+    credentials_sealed BYTEA NOT NULL,
+    created_at         BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX disks_name ON disks (owner, name);
+
 CREATE TABLE templates (
     id          word PRIMARY KEY,
     owner       word NOT NULL REFERENCES accounts (id),

@@ -17,7 +17,7 @@ API = json.loads((TESTS / "../../../api/openapi.json").read_text())
 LEFT_OUT = {
     "sync": "its format is the CLI's own",
     "shell": "spawn(pty=True) does the same",
-    "list-hosts": "it is for CreateOS's clients, and system() describes the one host",
+    **dict.fromkeys(["list-hosts", "drain-host", "undrain-host", "remove-host"], "hosts are for `mayfly admin host`"),
     "shell-ws": "it is for browsers",
     "scrape": "it is for Prometheus",
 }

@@ -62,6 +62,8 @@ export class OverQuotaError extends BusyError {}
 export class RateLimitedError extends BusyError {}
 /** The host stayed full through every retry. Nothing was done. */
 export class NoCapacityError extends ApiError {}
+/** The server could not reach its database, its bucket or a host through every retry. */
+export class UnavailableError extends ApiError {}
 /** The sandbox's VM has died, or does not answer. */
 export class GuestUnreachableError extends ApiError {}
 /** An image could not be pulled. */
@@ -94,6 +96,7 @@ const classes = new Map<Reason, typeof ApiError>([
   ["over_quota", OverQuotaError],
   ["rate_limited", RateLimitedError],
   ["no_capacity", NoCapacityError],
+  ["unavailable", UnavailableError],
   ["guest_unreachable", GuestUnreachableError],
   ["registry", RegistryError],
   ["disk_full", DiskFullError],

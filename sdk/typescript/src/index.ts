@@ -23,6 +23,7 @@ export {
   RequestTimeoutError,
   TooLargeError,
   UnauthorizedError,
+  UnavailableError,
   UnrestorableError,
 } from "./errors.js";
 export type { Files, ReadOptions, WriteOptions } from "./files.js";

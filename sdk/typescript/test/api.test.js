@@ -7,7 +7,7 @@ import { ConflictError, InvalidError, Mayfly, NotFoundError, UnauthorizedError }
 import { client, collect, full, onlyFull, sh, shared, unique } from "./helpers.js";
 
 const NOT_CALLED = {
-  "list-hosts": "it is for CreateOS's clients; system() describes the one host",
+  ...Object.fromEntries(["list-hosts", "drain-host", "undrain-host", "remove-host"].map((id) => [id, "hosts are for `mayfly admin host`"])),
   scrape: "it is for Prometheus",
   "shell-ws": "it is for browsers; shell() carries the same bytes",
   sync: "its format is the command line's own",

@@ -32,6 +32,7 @@ from ._errors import (
     RequestTimeoutError,
     TooLargeError,
     UnauthorizedError,
+    UnavailableError,
     UnrestorableError,
 )
 from ._output import Chunk, ExecResult, Exit
@@ -76,6 +77,7 @@ __all__ = [
     "Stream",
     "TooLargeError",
     "UnauthorizedError",
+    "UnavailableError",
     "UnrestorableError",
     "types",
 ]

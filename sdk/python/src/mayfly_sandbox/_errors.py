@@ -94,6 +94,10 @@ class RateLimitedError(BusyError):
     """The account has made too many requests in a minute. Nothing was done."""
 
 
+class UnavailableError(APIError):
+    """The server cannot reach its database, its bucket or a host just now. Try again."""
+
+
 class NoCapacityError(APIError):
     """The host has no room for another sandbox. Nothing was done."""
 
@@ -125,6 +129,7 @@ BY_REASON: dict[str, type[APIError]] = {
     "over_quota": OverQuotaError,
     "rate_limited": RateLimitedError,
     "no_capacity": NoCapacityError,
+    "unavailable": UnavailableError,
     "guest_unreachable": GuestUnreachableError,
     "registry": RegistryError,
     "disk_full": DiskFullError,

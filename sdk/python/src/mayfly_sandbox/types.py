@@ -33,11 +33,17 @@ class SandboxInfo:
     """Destroy it when it has been idle this long: 5 to 86400."""
     destroyed_at: datetime | None = None
     disk_mib: int
+    durable: bool = False
+    """It is paused, and that state is safe in the server's bucket."""
+    durable_at: datetime | None = None
+    """When its last state that reached the bucket was saved. If its host is lost, it can go back to that."""
     egress: list[str]
     envs: list[str] = field(default_factory=list)
     """Names only."""
     expires_at: datetime | None = None
     forked_from: str | None = None
+    host_id: str | None = None
+    """In a cluster, the host that it runs on, or last ran on."""
     id: str
     ingress_enabled: bool
     ingress_token_required: bool = False
@@ -50,6 +56,7 @@ class SandboxInfo:
     mem_mib: int
     name: str
     network_ids: list[str] = field(default_factory=list)
+    node_selector: dict[str, str] = field(default_factory=dict)
     paused_at: datetime | None = None
     """When it was last paused."""
     region: str | None = None
@@ -228,6 +235,8 @@ class DebugSandbox:
 class Snapshot:
     created_at: datetime
     disk_mib: int
+    durable: bool = False
+    """It is safe in the server's bucket."""
     id: str
     mem_mib: int
     name: str | None = None
@@ -266,6 +275,8 @@ class Template:
     created_at: datetime
     dockerfile: str | None = None
     """Only with include=dockerfile."""
+    durable: bool = False
+    """It is safe in the server's bucket."""
     error: str | None = None
     """Why the build failed, with the end of the failing step's output."""
     evictable: bool = False
@@ -284,6 +295,8 @@ class Template:
 class Image:
     digest: str
     """Of its configuration, which is Docker's image id."""
+    durable: bool = False
+    """It is safe in the server's bucket."""
     name: str
     """For rootfs."""
     pulled_at: datetime
@@ -446,6 +459,8 @@ class Usage:
     bytes: int
     dir: str
     """Relative to the data directory."""
+    host_id: str | None = None
+    """In a cluster, the host that has it."""
     id: str | None = None
     """Of the sandbox or snapshot. If several share the directory, of the oldest snapshot or sandbox."""
     kind: str
@@ -468,6 +483,8 @@ class DiskUsage:
 class Problem:
     dir: str
     """Relative to the data directory."""
+    host_id: str | None = None
+    """In a cluster, the host that has it."""
     id: str | None = None
     """Of the sandbox or snapshot. If several share the directory, of the oldest snapshot or sandbox."""
     kind: str
@@ -886,6 +903,8 @@ class CreateOptions(TypedDict, total=False):
     another."""
     envs: Mapping[str, str] | None
     """Set for every command. Values are never returned."""
+    host_id: str | None
+    """For operators: the host to start it on. It may later move."""
     ingress_enabled: bool | None
     """Give its ports URLs."""
     ingress_token_required: bool | None
@@ -895,6 +914,8 @@ class CreateOptions(TypedDict, total=False):
     """A lower-case DNS label, unique among the owner's live sandboxes. It becomes the hostname."""
     networks: Sequence[str] | None
     """Private networks to join."""
+    node_selector: Mapping[str, str] | None
+    """For operators: labels that every host it runs on must have."""
     region: str | None
     """Recorded and returned; it has no effect."""
     registry_auth: Sequence[RegistryAuth] | None
@@ -949,12 +970,16 @@ class ForkOptions(TypedDict, total=False):
     """In place of the source's."""
     envs: Mapping[str, str] | None
     """In place of all of the source's, for new commands. Running processes keep what they have."""
+    host_id: str | None
+    """For operators: the host to start it on. It may later move."""
     ingress_enabled: bool | None
     ingress_token_required: bool | None
     labels: Mapping[str, str] | None
     """Merged into the source's."""
     name: str | None
     """For a single child."""
+    node_selector: Mapping[str, str] | None
+    """For operators: labels that every host it runs on must have."""
     sigterm_before_expiry: bool | None
     ssh_pubkeys: Sequence[str] | None
     """In place of the source's."""

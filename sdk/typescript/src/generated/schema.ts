@@ -259,6 +259,8 @@ export interface components {
             envs?: {
                 [key: string]: string;
             };
+            /** @description For operators: the host to start it on. It may later move */
+            host_id?: string;
             /** @description Give its ports URLs */
             ingress_enabled?: boolean;
             /** @description Those URLs need a token */
@@ -270,6 +272,10 @@ export interface components {
             name?: string;
             /** @description Private networks to join */
             networks?: components["schemas"]["NetworkRef"][];
+            /** @description For operators: labels that every host it runs on must have */
+            node_selector?: {
+                [key: string]: string;
+            };
             /** @description Recorded and returned; it has no effect */
             region?: string;
             /** @description For a rootfs that must be pulled. It is not stored */
@@ -552,6 +558,11 @@ export interface components {
         };
         EnvelopeHealth: {
             data: components["schemas"]["Health"];
+            /** @enum {string} */
+            status: "success";
+        };
+        EnvelopeHost: {
+            data: components["schemas"]["Host"];
             /** @enum {string} */
             status: "success";
         };
@@ -844,7 +855,7 @@ export interface components {
             hb?: boolean;
             oom_killed?: boolean;
             /** @enum {string} */
-            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unavailable" | "unrestorable";
             signal?: string;
             stderr?: string;
             stdout?: string;
@@ -891,7 +902,7 @@ export interface components {
              * @description The kind of failure, for programs
              * @enum {string}
              */
-            reason: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+            reason: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unavailable" | "unrestorable";
             /**
              * @description fail for 4xx, error for 5xx
              * @enum {string}
@@ -964,6 +975,8 @@ export interface components {
             envs?: {
                 [key: string]: string;
             };
+            /** @description For operators: the host to start it on. It may later move */
+            host_id?: string;
             ingress_enabled?: boolean;
             ingress_token_required?: boolean;
             /** @description Merged into the source's */
@@ -972,6 +985,10 @@ export interface components {
             };
             /** @description For a single child */
             name?: string;
+            /** @description For operators: labels that every host it runs on must have */
+            node_selector?: {
+                [key: string]: string;
+            };
             sigterm_before_expiry?: boolean;
             /** @description In place of the source's */
             ssh_pubkeys?: string[];
@@ -1022,12 +1039,21 @@ export interface components {
             destroyed_at?: string;
             /** Format: int64 */
             disk_mib: number;
+            /** @description It is paused, and that state is safe in the server's bucket */
+            durable?: boolean;
+            /**
+             * Format: date-time
+             * @description When its last state that reached the bucket was saved. If its host is lost, it can go back to that
+             */
+            durable_at?: string;
             egress: string[];
             /** @description Names only */
             envs?: string[];
             /** Format: date-time */
             expires_at?: string;
             forked_from?: string;
+            /** @description In a cluster, the host that it runs on, or last ran on */
+            host_id?: string;
             id: string;
             ingress_enabled: boolean;
             ingress_token_required?: boolean;
@@ -1044,6 +1070,9 @@ export interface components {
             mem_mib: number;
             name: string;
             network_ids?: string[];
+            node_selector?: {
+                [key: string]: string;
+            };
             /**
              * Format: date-time
              * @description When it was last paused
@@ -1085,14 +1114,22 @@ export interface components {
             up: boolean;
         };
         Host: {
+            /** @description For operators */
+            address?: string;
             /** Format: int64 */
             cpus: number;
+            /** @description It is draining, runs no sandbox, and has nothing that is not in the bucket */
+            drained?: boolean;
             /**
              * Format: int64
              * @description Memory for VMs, less the shapes of those that run. Memory is overcommitted, so at 0 more may still fit
              */
             free_mib: number;
             id: string;
+            /** @description For operators */
+            labels?: {
+                [key: string]: string;
+            };
             /**
              * Format: int64
              * @description Memory for VMs
@@ -1100,17 +1137,28 @@ export interface components {
             mem_mib: number;
             /** @description As in /v1/rootfs */
             rootfses: string[];
-            /** @description Always active */
+            /**
+             * Format: date-time
+             * @description In a cluster, when it was last heard
+             */
+            seen_at?: string;
+            /** @description active, draining or dead */
             status: string;
+            /** @description For operators */
+            version?: string;
             /**
              * Format: int64
              * @description VMs that serve a sandbox
              */
             vm_count: number;
+            /** @description For operators */
+            vmm?: string;
         };
         Image: {
             /** @description Of its configuration, which is Docker's image id */
             digest: string;
+            /** @description It is safe in the server's bucket */
+            durable?: boolean;
             /** @description For rootfs */
             name: string;
             /** Format: date-time */
@@ -1217,7 +1265,7 @@ export interface components {
         JudgeStop: {
             message: string;
             /** @enum {string} */
-            reason: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+            reason: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unavailable" | "unrestorable";
         };
         Key: {
             /** Format: date-time */
@@ -1503,6 +1551,8 @@ export interface components {
         Problem: {
             /** @description Relative to the data directory */
             dir: string;
+            /** @description In a cluster, the host that has it */
+            host_id?: string;
             /** @description Of the sandbox or snapshot. If several share the directory, of the oldest snapshot or sandbox */
             id?: string;
             kind: string;
@@ -1564,7 +1614,7 @@ export interface components {
             oldest_available_seq?: number;
             oom_killed?: boolean;
             /** @enum {string} */
-            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unrestorable";
+            reason?: "busy" | "conflict" | "disk_full" | "forbidden" | "guest_unreachable" | "internal" | "invalid" | "method_not_allowed" | "no_capacity" | "no_credit" | "not_found" | "not_implemented" | "not_json" | "output_offset_expired" | "over_quota" | "preparing" | "rate_limited" | "registry" | "request_timeout" | "too_large" | "unauthorized" | "unavailable" | "unrestorable";
             /** Format: int64 */
             seq?: number;
             signal?: string;
@@ -1650,6 +1700,10 @@ export interface components {
         ResumeBody: {
             /** @description Boot from its disk, and give up its memory and processes */
             cold_boot?: boolean;
+            /** @description For operators: the host to resume it on */
+            host_id?: string;
+            /** @description Go back to its last state that reached the bucket, and give up any later one, as when that was on a host that is lost */
+            last_durable?: boolean;
         };
         RollbackRequest: {
             /** @description Boot from the snapshot's disk, and leave out its memory */
@@ -1701,12 +1755,21 @@ export interface components {
             destroyed_at?: string;
             /** Format: int64 */
             disk_mib: number;
+            /** @description It is paused, and that state is safe in the server's bucket */
+            durable?: boolean;
+            /**
+             * Format: date-time
+             * @description When its last state that reached the bucket was saved. If its host is lost, it can go back to that
+             */
+            durable_at?: string;
             egress: string[];
             /** @description Names only */
             envs?: string[];
             /** Format: date-time */
             expires_at?: string;
             forked_from?: string;
+            /** @description In a cluster, the host that it runs on, or last ran on */
+            host_id?: string;
             id: string;
             ingress_enabled: boolean;
             ingress_token_required?: boolean;
@@ -1723,6 +1786,9 @@ export interface components {
             mem_mib: number;
             name: string;
             network_ids?: string[];
+            node_selector?: {
+                [key: string]: string;
+            };
             /**
              * Format: date-time
              * @description When it was last paused
@@ -1912,6 +1978,8 @@ export interface components {
             created_at: string;
             /** Format: int64 */
             disk_mib: number;
+            /** @description It is safe in the server's bucket */
+            durable?: boolean;
             id: string;
             /** Format: int64 */
             mem_mib: number;
@@ -2001,6 +2069,8 @@ export interface components {
             created_at: string;
             /** @description Only with include=dockerfile */
             dockerfile?: string;
+            /** @description It is safe in the server's bucket */
+            durable?: boolean;
             /** @description Why the build failed, with the end of the failing step's output */
             error?: string;
             evictable?: boolean;
@@ -2127,6 +2197,8 @@ export interface components {
             bytes: number;
             /** @description Relative to the data directory */
             dir: string;
+            /** @description In a cluster, the host that has it */
+            host_id?: string;
             /** @description Of the sandbox or snapshot. If several share the directory, of the oldest snapshot or sandbox */
             id?: string;
             kind: string;
@@ -2702,6 +2774,75 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["EnvelopePageHost"];
+                };
+            };
+        };
+    };
+    "remove-host": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The host's id */
+                host: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeHost"];
+                };
+            };
+        };
+    };
+    "drain-host": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The host's id */
+                host: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Accepted */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeHost"];
+                };
+            };
+        };
+    };
+    "undrain-host": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                /** @description The host's id */
+                host: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description OK */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EnvelopeHost"];
                 };
             };
         };

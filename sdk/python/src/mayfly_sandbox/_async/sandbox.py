@@ -152,8 +152,10 @@ class AsyncSandbox:
     async def pause(self) -> None:
         self._saw(await self._call("pause-sandbox"))
 
-    async def resume(self, *, cold_boot: bool = False) -> None:
-        self._saw(await self._call("resume-sandbox", {"cold_boot": cold_boot}))
+    async def resume(self, *, cold_boot: bool = False, last_durable: bool = False, host_id: str = "") -> None:
+        """last_durable goes back to its last state that reached the server's bucket. host_id is for operators."""
+        body = {"cold_boot": cold_boot, "last_durable": last_durable, "host_id": host_id}
+        self._saw(await self._call("resume-sandbox", body))
 
     @overload
     async def fork(self, *, idempotency_key: str | None = None, **options: Unpack[types.ForkOptions]) -> Self: ...

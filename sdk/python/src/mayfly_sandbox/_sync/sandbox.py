@@ -153,8 +153,10 @@ class Sandbox:
     def pause(self) -> None:
         self._saw(self._call("pause-sandbox"))
 
-    def resume(self, *, cold_boot: bool = False) -> None:
-        self._saw(self._call("resume-sandbox", {"cold_boot": cold_boot}))
+    def resume(self, *, cold_boot: bool = False, last_durable: bool = False, host_id: str = "") -> None:
+        """last_durable goes back to its last state that reached the server's bucket. host_id is for operators."""
+        body = {"cold_boot": cold_boot, "last_durable": last_durable, "host_id": host_id}
+        self._saw(self._call("resume-sandbox", body))
 
     @overload
     def fork(self, *, idempotency_key: str | None = None, **options: Unpack[types.ForkOptions]) -> Self: ...
