@@ -1,7 +1,7 @@
 SHELL := /bin/bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build setup run test test-full test-cluster test-images test-kvm kvm-slice unit race e2e lint bench generate generate-api clean host-packages test-packages test-assets
+.PHONY: build setup run test test-full test-cluster e2e-on-cluster test-images test-kvm kvm-slice unit race e2e lint bench generate generate-api clean host-packages test-packages test-assets
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT := 2.12.2
@@ -49,7 +49,7 @@ test: host-packages test-packages
 	$(call together,unit kvm-slice,e2e)
 
 test-full: export MAYFLY_TEST_FULL := 1
-test-full: lint unit e2e test-images test-kvm test-cluster
+test-full: lint unit e2e test-images test-kvm e2e-on-cluster test-chart
 
 # The seed makes the property tests repeatable.
 unit: test-packages
@@ -72,8 +72,10 @@ e2e test-images: $(TOOLS)/seaweedfs test/sdk/node_modules test-assets race packe
 # A cluster's own tests, those of the API with a cluster in the one machine's place, and the chart's.
 test-cluster:
 	$(MAKE) e2e MAYFLY_TEST_FULL=1 RUN=^TestCluster
-	$(MAKE) e2e MAYFLY_TEST_CLUSTER=1
-	$(MAKE) test-chart
+	$(MAKE) e2e-on-cluster test-chart
+
+e2e-on-cluster:
+	$(MAKE) e2e MAYFLY_TEST_CLUSTER=1 MAYFLY_TEST_FULL=
 
 # The large built-in images, and the builds that take minutes.
 test-images: TAGS := images

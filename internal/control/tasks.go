@@ -140,7 +140,7 @@ func (q *ownQueue) do(ctx context.Context, job store.Job) {
 		if <-q.turns[job.Task]; err == nil || ctx.Err() != nil {
 			return
 		}
-		if store.WorthLogging(failures) {
+		if store.WorthLogging(failures, err) {
 			q.log.Warn("a job will be tried again", "task", job.Task, "id", job.ID, "error", err)
 		}
 		_ = delay(ctx, store.Rest(failures))

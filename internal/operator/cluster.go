@@ -95,7 +95,7 @@ func untilAvailable[T any](ctx context.Context, what string, log *slog.Logger, t
 		if api.ReasonOf(err) != api.ReasonUnavailable {
 			return result, err
 		}
-		if store.WorthLogging(failures) {
+		if store.WorthLogging(failures, err) {
 			log.Warn("waiting for "+what, "error", err)
 		}
 		select {

@@ -11,6 +11,8 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/rivertype"
+
+	"github.com/mayfly-vm/mayfly/api"
 )
 
 // Job is a piece of a cluster's background work. Of equal jobs, only one waits or runs at a time.
@@ -48,8 +50,10 @@ func Rest(failures int) time.Duration {
 	return time.Second << min(failures, 2)
 }
 
-// WorthLogging thins out the failures of a job that goes on failing.
-func WorthLogging(failures int) bool { return failures&(failures-1) == 0 }
+// WorthLogging thins out the failures of a job that goes on failing, and leaves out a short wait for what is away.
+func WorthLogging(failures int, err error) bool {
+	return failures&(failures-1) == 0 && !errors.Is(err, context.Canceled) && (failures >= 4 || api.ReasonOf(err) != api.ReasonUnavailable)
+}
 
 // Jobs is a replica's part in River's queue.
 type Jobs struct {
@@ -75,7 +79,7 @@ func (s *Store) OpenJobs(tasks map[string]Task, log *slog.Logger) (*Jobs, error)
 			return nil
 		}
 		var tries struct{ Snoozes int }
-		if _ = json.Unmarshal(job.Metadata, &tries); !errors.Is(err, context.Canceled) && WorthLogging(tries.Snoozes) {
+		if _ = json.Unmarshal(job.Metadata, &tries); WorthLogging(tries.Snoozes, err) {
 			log.Warn("a job will be tried again", "task", job.Args.Task, "id", job.Args.ID, "error", err)
 		}
 		return river.JobSnooze(Rest(tries.Snoozes)) // which River does not count against it

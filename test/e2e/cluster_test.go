@@ -165,9 +165,19 @@ func TestCluster(t *testing.T) {
 	w.hasTheTime()
 	w.testify()
 	c.isOn(w.box, "b")
-	w.pause()
-	w.resume()
-	c.isOn(w.box, "b") // which has its state
+
+	t.Log("a second pause uploads only what has changed")
+	w.sh("head -c 16M /dev/urandom >/dev/shm/noise")
+	for _, mib := range []int64{16, 0} {
+		before := c.Bucket.Counts().BytesPut
+		w.pause()
+		w.awaitDurable()
+		if sent := (c.Bucket.Counts().BytesPut - before) >> 20; sent < mib || sent > mib+4 {
+			t.Errorf("%d MiB were uploaded after it wrote %d", sent, mib)
+		}
+		w.resume()
+		c.isOn(w.box, "b") // which has its state
+	}
 
 	t.Log("a fork of it starts on the first")
 	child := w.forks(api.ForkRequest{Placement: api.Placement{HostID: "a"}})[0]
@@ -186,7 +196,10 @@ func TestCluster(t *testing.T) {
 
 func TestClusterSpreadsAnEval(t *testing.T) {
 	c := newCluster(t)
-	samples := slices.Repeat([]string{sample("    return max(low, min(value, high))"), sample("    return None")}, 12)
+	var samples []string
+	for i := range 12 { // equal ones would be run once
+		samples = append(samples, sample(fmt.Sprint("    return max(low, min(value, high)) #", i)), sample(fmt.Sprint("    return None #", i)))
+	}
 	_, rows := scoreOn(t, c.Replicas[1], ourProblems, samples, "--isolation", "vm")
 	for i, row := range rows {
 		equal(t, fmt.Sprint("sample ", i, " passed"), row.Mayfly.Verdict == api.OutcomePassed, i%2 == 0)
@@ -219,12 +232,12 @@ func TestClusterSharesTemplatesAndSnapshots(t *testing.T) {
 	})
 	check(t, s.Client.DeleteTemplate(ctx, "app"))
 
-	t.Log("a host with an empty cache builds and boots nothing")
+	t.Log("a host with an empty cache builds nothing, and boots nothing that the others have shared")
 	bare := must(c.NewHost("c", must(testbed.NewServer(nil))(t), "--pool-min", "0", "--cache-dir", t.TempDir()))(t)
 	check(t, bare.Start())
 	w.as(c.create("c", api.CreateRequest{SnapshotID: full.ID}).Sandbox).testify()
 	equal(t, "a plain one", c.create("c", api.CreateRequest{}).sh("echo up"), "up")
-	if log := bare.Log(); strings.Contains(log, "booting") || strings.Contains(log, "building") {
+	if log := bare.Log(); strings.Contains(log, "256 MiB") || strings.Contains(log, "building") {
 		t.Errorf("its log:\n%s", log)
 	}
 	equal(t, "from the disk alone", c.create("c", api.CreateRequest{SnapshotID: disk.ID}).sh("cat /built"), "built")

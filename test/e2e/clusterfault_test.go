@@ -367,6 +367,33 @@ func TestClusterSurvivesItsDatabasesRestart(t *testing.T) {
 	equal(t, "replicas", c.replicaCount(), 2)
 }
 
+func TestClusterSurvivesARestoreOfItsDatabase(t *testing.T) {
+	c := impatientCluster(t)
+	paused, running, ended := c.durableWitness("a"), newWitness(c.create("b", api.CreateRequest{})), c.create("b", api.CreateRequest{})
+	asDumped, dump := *paused, must(c.Postgres.Dump(c.Database))(t)
+	paused.resume()
+	paused.testify()
+	paused.pause()
+	paused.awaitDurable()
+	paused.resume()
+	ended.destroy()
+	later := c.create("a", api.CreateRequest{})
+
+	for _, s := range c.Replicas {
+		check(t, s.Stop())
+	}
+	check(t, c.Postgres.Restore(c.Database, dump))
+	for _, s := range c.Replicas {
+		check(t, c.Relaunch(s))
+	}
+	ended.await(api.StatusFailed)
+	c.awaitSettled()
+	eventually(t, "the end of one that the dump lacks", func() bool { return c.runsOn(later) == "" })
+	asDumped.resumeInTheEnd(api.ResumeRequest{})
+	asDumped.testify()
+	running.testify()
+}
+
 func TestClusterSurvivesItsBucketsFaults(t *testing.T) {
 	c, ctx := newCluster(t), t.Context()
 	w := c.durableWitness("a")

@@ -193,6 +193,9 @@ func ownServer(t *testing.T, flags ...string) *testbed.Server {
 
 func idleServer(t *testing.T) *testbed.Server {
 	t.Helper()
+	if onCluster {
+		t.Skip("it has a machine of its own, so the cluster makes no difference to it")
+	}
 	s, err := testbed.NewServer(srv)
 	check(t, err)
 	t.Cleanup(func() { check(t, s.Close()) })

@@ -5,6 +5,7 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -28,7 +29,12 @@ var wholeOnly = []string{
 	"TestShapeLimits", "TestSlowAndVanishedClients", "TestGuestOutOfMemory", "TestBandwidthQuota", "TestTheTimeOfHooksIsMetered",
 	// Clients
 	"TestTryTheExample", "TestLifecycleVerbs", "TestFirewallVerbs", "TestEQVPSTasksOutlastTheServer",
+	// Clusters
+	"TestClusterS.*", "TestClusterNever.*", "TestClusterHost.*", "TestClusterReplicas.*", "TestClusterTakes.*", "TestClustersBucket.*",
 }
+
+// oneMachineOnly do not run with a cluster in the one machine's place. They look at its process or its files, or have a cluster of their own.
+var oneMachineOnly = []string{"TestCluster.*"}
 
 // sliced reports whether slow tests and cases are left out. Those asked for by name never are.
 func sliced() bool {
@@ -36,9 +42,13 @@ func sliced() bool {
 }
 
 func takeSlice() error {
-	if flag.Parse(); !sliced() {
-		return nil
+	var left []string
+	if flag.Parse(); sliced() {
+		left = wholeOnly
+		fmt.Println("LEFT TO make test-full:", strings.Join(wholeOnly, " "))
 	}
-	fmt.Println("LEFT TO make test-full:", strings.Join(wholeOnly, " "))
-	return flag.Set("test.skip", "^("+strings.Join(wholeOnly, "|")+")$")
+	if onCluster {
+		left = slices.Concat(left, oneMachineOnly)
+	}
+	return flag.Set("test.skip", "^("+strings.Join(left, "|")+")$")
 }

@@ -3,6 +3,7 @@
 package services
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -134,6 +135,24 @@ func (p *Postgres) Run(database, statement string, into ...any) error {
 func (p *Postgres) NewDatabase() (string, error) {
 	name := "test_" + strings.ToLower(rand.Text()[:12])
 	return name, p.Run("postgres", "CREATE DATABASE "+name)
+}
+
+// Dump returns a database as pg_dump has it.
+func (p *Postgres) Dump(database string) ([]byte, error) {
+	return exec.Command(filepath.Join(p.bin, "pg_dump"), "--format=custom", p.URL(database)).Output()
+}
+
+// Restore replaces a database, which nothing may be using, with a Dump.
+func (p *Postgres) Restore(database string, dump []byte) error {
+	if err := p.Run("postgres", "DROP DATABASE "+database+" WITH (FORCE)"); err != nil {
+		return err
+	}
+	cmd := exec.Command(filepath.Join(p.bin, "pg_restore"), "--create", "--exit-on-error", "--dbname="+p.URL("postgres"))
+	cmd.Stdin = bytes.NewReader(dump)
+	if said, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("pg_restore: %w: %s", err, said)
+	}
+	return nil
 }
 
 // Crash stops it at once, with no checkpoint.
