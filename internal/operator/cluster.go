@@ -35,7 +35,7 @@ type storage struct {
 	bucket              bucket.Config // set by check
 }
 
-func (s *storage) addFlags(flags *pflag.FlagSet) {
+func (s *storage) addStorageFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.database, "database", "", "`URL` of a cluster's PostgreSQL, as postgres://USER:PASSWORD@HOST/NAME ($MAYFLY_DATABASE)")
 	flags.StringVar(&s.bucketURL, "bucket", "", "`URL` of a bucket for snapshots and templates, as s3://NAME/PREFIX?endpoint=URL ($MAYFLY_BUCKET, and $AWS_ACCESS_KEY_ID and the like)")
 }

@@ -46,7 +46,7 @@ Nothing here is deleted, and after a failure it can be run again.`,
 	o.addDataFlag(cmd)
 	o.addCacheFlag(cmd)
 	o.addKeysFlag(cmd)
-	o.storage.addFlags(cmd.Flags())
+	o.addStorageFlags(cmd.Flags())
 	machine := o.flags() // for their defaults
 	o.building.addParallelFlag(machine, "")
 	cmd.Flags().AddFlag(machine.Lookup("vmm"))

@@ -76,7 +76,7 @@ any number. It then runs no VMs and needs no root: 'mayfly host' adds machines.`
 	o.singleOnly.BoolVar(&o.network.off, "no-network", false, "give sandboxes no network, and leave the host's routing and firewall alone")
 	flags.AddFlagSet(o.singleOnly)
 	flags.AddFlagSet(o.replicaOnly)
-	o.storage.addFlags(flags)
+	o.addStorageFlags(flags)
 	o.network.addRuleFlags(flags)
 	o.network.addReachFlags(flags)
 	o.ingress.addFlags(cmd)

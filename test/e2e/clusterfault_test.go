@@ -26,10 +26,10 @@ func impatientCluster(t *testing.T) cluster {
 	return newCluster(t, "--host-timeout", hostTimeout.String())
 }
 
-// durableWitness is paused, and in the bucket. What it returns is the witness as it was then.
-func (c cluster) durableWitness(host string) *witness {
+// durableWitness is paused on a, and in the bucket.
+func (c cluster) durableWitness() *witness {
 	c.t.Helper()
-	w := newWitness(c.create(host, api.CreateRequest{}))
+	w := newWitness(c.create("a", api.CreateRequest{}))
 	w.testify()
 	w.pause()
 	w.awaitDurable()
@@ -112,7 +112,7 @@ func (b *beacon) since(t time.Time) (count int) {
 
 func TestClusterSurvivesAHostsDeath(t *testing.T) {
 	c, ctx := impatientCluster(t), t.Context()
-	uploaded, ranOn := c.durableWitness("a"), c.durableWitness("a")
+	uploaded, ranOn := c.durableWitness(), c.durableWitness()
 	asPaused := *ranOn
 	ranOn.resume()
 	ranOn.testify()
@@ -272,6 +272,7 @@ func TestClusterSurvivesAReplicasDeath(t *testing.T) {
 	built, log := awaitBuild(t, other, template.ID)
 	equal(t, "the build: "+log, fmt.Sprint(built.Status, built.Attempts), fmt.Sprint(api.TemplateReady, 2))
 	w.testify()
+	check(t, c.Relaunch(doomed))
 	for _, h := range must(other.Client.Hosts(ctx))(t) {
 		equal(t, h.ID, h.Status, api.HostActive)
 	}
@@ -301,7 +302,7 @@ func (c cluster) awaitSettled() {
 
 func TestClusterSurvivesItsDatabasesRestart(t *testing.T) {
 	c, ctx := impatientCluster(t), t.Context()
-	paused, running := c.durableWitness("a"), newWitness(c.create("b", api.CreateRequest{}))
+	paused, running := c.durableWitness(), newWitness(c.create("b", api.CreateRequest{}))
 	long := running.start(script("echo up; while [ ! -e /tmp/go ]; do sleep 0.2; done; echo down"))
 	long.out.await(t, "up")
 
@@ -369,7 +370,7 @@ func TestClusterSurvivesItsDatabasesRestart(t *testing.T) {
 
 func TestClusterSurvivesARestoreOfItsDatabase(t *testing.T) {
 	c := impatientCluster(t)
-	paused, running, ended := c.durableWitness("a"), newWitness(c.create("b", api.CreateRequest{})), c.create("b", api.CreateRequest{})
+	paused, running, ended := c.durableWitness(), newWitness(c.create("b", api.CreateRequest{})), c.create("b", api.CreateRequest{})
 	asDumped, dump := *paused, must(c.Postgres.Dump(c.Database))(t)
 	paused.resume()
 	paused.testify()
@@ -396,7 +397,7 @@ func TestClusterSurvivesARestoreOfItsDatabase(t *testing.T) {
 
 func TestClusterSurvivesItsBucketsFaults(t *testing.T) {
 	c, ctx := newCluster(t), t.Context()
-	w := c.durableWitness("a")
+	w := c.durableWitness()
 	c.create("b", api.CreateRequest{}).destroy()
 
 	t.Log("down: all that is local works, nothing is called durable, and nothing else is harmed")
