@@ -84,7 +84,7 @@ test-images: $(TOOLS)/reference.tar
 
 # Tests have no route to Debian's mirrors, so images are built first. The first release has its own base.
 test-assets: host-packages build $(TOOLS)/first-release
-	$(AS_ROOT) bin/mayfly image build base builder >/dev/null
+	$(AS_ROOT) bin/mayfly image build base builder mounter >/dev/null
 	[ ! -d $(TOOLS)/first-release ] || $(AS_ROOT) $(TOOLS)/first-release/mayfly setup
 
 # The driver suite on KVM: this machine's, or else that of an emulated one, which is too

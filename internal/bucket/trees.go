@@ -30,6 +30,15 @@ func (b *Bucket) Head(ctx context.Context, name string) (Head, error) {
 	return h.Head, nil
 }
 
+// Names lists the trees.
+func (b *Bucket) Names(ctx context.Context) (names []string, _ error) {
+	objects, err := b.objects.list(ctx, treesDir)
+	for _, object := range objects {
+		names = append(names, object.key[len(treesDir):])
+	}
+	return names, err
+}
+
 func (b *Bucket) readHeader(ctx context.Context, name string) (header, error) {
 	return reread(func() (header, error) {
 		object, err := b.objects.get(ctx, treesDir+name, headerGuess)

@@ -90,6 +90,7 @@ type Config struct {
 	Machine    Machine
 	Fleet      *fleet.Fleet
 	Bucket     *bucket.Bucket
+	BucketUse  BucketUse
 	Secrets    *secret.Box
 	Networking Networking
 	// MaxBuilds is how many this server runs at once.
@@ -107,10 +108,11 @@ type Control struct {
 	machine Machine      // nil in a cluster
 	fleet   *fleet.Fleet // nil on one machine
 	// Both are nil if there is no bucket.
-	bucket   *bucket.Bucket
-	jobs     queue
-	claimed  atomic.Bool
-	expelled chan struct{}
+	bucket    *bucket.Bucket
+	bucketUse BucketUse
+	jobs      queue
+	claimed   atomic.Bool
+	expelled  chan struct{}
 
 	networking Networking
 	visits     visits
@@ -136,7 +138,7 @@ type Control struct {
 // Start makes records and VMs agree, and keeps them so until Close.
 func Start(ctx context.Context, config Config) (_ *Control, err error) {
 	c := &Control{
-		store: config.Store, machine: config.Machine, fleet: config.Fleet, bucket: config.Bucket, secrets: config.Secrets, log: config.Log, expelled: make(chan struct{}),
+		store: config.Store, machine: config.Machine, fleet: config.Fleet, bucket: config.Bucket, bucketUse: config.BucketUse, secrets: config.Secrets, log: config.Log, expelled: make(chan struct{}),
 		networking: config.Networking, visits: visits{all: map[string]map[*Visit]struct{}{}},
 		locks: locks{held: map[string]chan struct{}{}}, activity: activity{since: time.Now(), uses: map[string]use{}},
 		builds: builds{free: config.MaxBuilds, running: map[string]*job{}}, pulls: pulls{all: map[[sha256.Size]byte]*pull{}},

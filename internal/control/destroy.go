@@ -110,7 +110,7 @@ func (c *Control) recordDeaths() {
 func (c *Control) recordDeath(death host.Death) {
 	c.keepLogs(c.ctx, death.Ref.ID, death.Logs)
 	for {
-		err := c.whileRunning(death.Ref, func(sb *store.Sandbox) error { return c.fail(c.ctx, sb.ID, death.Cause) })
+		err := c.whileRunning(death.Ref, func(sb *store.Sandbox) error { return c.died(c.ctx, sb, death.Cause) })
 		if err == nil || !c.sleep(time.Second) {
 			return
 		}

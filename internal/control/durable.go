@@ -22,16 +22,30 @@ const uploadWait = 10 * time.Minute
 // ErrOtherBucket refuses a replica whose bucket is not its cluster's.
 var ErrOtherBucket = errors.New("it is not the bucket that this cluster's snapshots are in; give that one, or copy every object from it first")
 
+// errUsedBucket refuses records that would have a bucket emptied, as when --database is mistyped.
+var errUsedBucket = errors.New("it has snapshots or images that this database does not know, and that would be deleted; check the database, give another prefix, or add --take-over-bucket")
+
+// BucketUse says which buckets a server may take up.
+type BucketUse struct{ InCluster, TakeOver bool }
+
 // ClaimBucket makes sure that a bucket answers, and is the one that the records speak of. On one
 // machine a new bucket is taken up, and all that is still here is uploaded to it.
-func ClaimBucket(ctx context.Context, db *store.Store, b *bucket.Bucket, inCluster bool) error {
+func ClaimBucket(ctx context.Context, db *store.Store, b *bucket.Bucket, use BucketUse) error {
 	id, err := b.Claim(ctx)
 	known, knownErr := db.Bucket(ctx)
 	switch err = cmp.Or(err, knownErr); {
 	case err != nil || id == known:
 		return err
-	case known != "" && inCluster:
+	case known != "" && use.InCluster:
 		return ErrOtherBucket
+	case !use.TakeOver:
+		names, err := b.Names(ctx)
+		if slices.ContainsFunc(names, func(tree string) bool { _, recorded := host.RecordedAs(tree); return recorded }) {
+			err = errUsedBucket
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return db.SetBucket(ctx, id)
 }
@@ -41,7 +55,7 @@ func (c *Control) claimBucket(ctx context.Context) error {
 	if c.claimed.Load() {
 		return nil
 	}
-	err := ClaimBucket(ctx, c.store, c.bucket, c.fleet != nil)
+	err := ClaimBucket(ctx, c.store, c.bucket, c.bucketUse)
 	c.claimed.Store(err == nil)
 	return err
 }

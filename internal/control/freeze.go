@@ -65,7 +65,8 @@ func (c *Control) Freeze(ctx context.Context, path string, skipRunning bool, gat
 	}
 	frozen.Clock = func() time.Time { return copiedAt }
 	saved, err := c.settleCopy(ctx, frozen, skipRunning)
-	if err := errors.Join(err, frozen.Close()); err != nil {
+	// By the time that it is restored, the bucket may have let go of what it names.
+	if err := errors.Join(err, frozen.ForgetDurable(ctx), frozen.Close()); err != nil {
 		return err
 	}
 	return gather(saved)

@@ -122,10 +122,15 @@ func (c *Control) moveJob(ctx context.Context, job store.Job) error {
 		return err
 	}
 	defer unlock()
+	if unsettled(sb) {
+		return c.settle(ctx, sb, causeInterrupted)
+	}
 	if sb.Status == api.StatusRunning {
-		if should, err := c.shouldMove(ctx, sb); !should {
+		done, err := c.turnToMove(ctx, sb)
+		if done == nil {
 			return err
 		}
+		defer done()
 		if sb, err = c.pause(ctx, sb, reasonMoving); err != nil {
 			return err
 		}
@@ -148,21 +153,33 @@ func (c *Control) moveJob(ctx context.Context, job store.Job) error {
 
 func moving(sb *store.Sandbox) bool { return sb.StatusReason == reasonMoving && !sb.Status.Ended() }
 
-// shouldMove leaves a sandbox running while it could not be resumed, unless its host is about to stop.
-func (c *Control) shouldMove(ctx context.Context, sb *store.Sandbox) (bool, error) {
+// turnToMove returns nil for a sandbox that is to run on, since it could not be resumed and its host is not about to
+// stop. Where room is scarce moves take turns, until done, so that no two count on the same.
+func (c *Control) turnToMove(ctx context.Context, sb *store.Sandbox) (done func(), _ error) {
+	const ample = 256
 	from, err := c.store.Host(ctx, sb.Host)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		return false, nil
-	case err != nil || from.Lost || sb.Kind != store.KindUser:
-		return false, err
-	case from.Leaving || !from.Draining:
-		return from.Leaving, nil
+		return nil, nil
+	case err != nil || from.Lost || sb.Kind != store.KindUser || (!from.Leaving && !from.Draining):
+		return nil, err
+	case from.Leaving:
+		return func() {}, nil
 	}
-	if _, err := c.bucket.Claim(ctx); err != nil {
-		return false, err
+	room, err := c.store.Room(ctx, sb.MemMiB)
+	if _, claimErr := c.bucket.Claim(ctx); err != nil || claimErr != nil {
+		return nil, cmp.Or(err, claimErr)
 	}
-	return c.fleet.HasRoom(ctx, sb, from)
+	if done = func() {}; room < ample || len(sb.NodeSelector) > 0 {
+		if done, err = c.locks.take(ctx, taskMove); err != nil {
+			return nil, err
+		}
+	}
+	if fits, err := c.fleet.HasRoom(ctx, sb, from); !fits {
+		done()
+		return nil, err
+	}
+	return done, nil
 }
 
 // awaitMove gives a sandbox that is being moved some time to arrive, so that its owner's next call need not fail.

@@ -98,6 +98,7 @@ func (c *Control) cachedImage(ctx context.Context, owner, name string) (*store.I
 		_, err = c.host.Image(ctx, image.Image, func(string) {})
 	}
 	switch {
+	case api.ReasonOf(err) == api.ReasonUnavailable && image != nil && !image.Durable && !archiveName.MatchString(name): // its only host is away
 	case !errors.Is(err, store.ErrNotFound) && api.ReasonOf(err) != api.ReasonNotFound:
 		return image, err
 	case archiveName.MatchString(name):

@@ -38,16 +38,12 @@ func (c *Control) lose(ctx context.Context, sb *store.Sandbox, cause string, las
 	return err
 }
 
-// backToDurable gives up a state that is later than the one in the bucket.
-func (c *Control) backToDurable(ctx context.Context, sb *store.Sandbox) (*store.Sandbox, error) {
-	if sb.Durable == "" {
-		return nil, api.Errorf(api.ReasonConflict, "no state of sandbox %s has reached a bucket; leave last_durable out", sb.ID)
+// died is for a VM that was seen to end. Only a guest that ended itself has no more use for its state in the bucket.
+func (c *Control) died(ctx context.Context, sb *store.Sandbox, cause string) error {
+	if host.IsGuestCause(cause) {
+		return c.fail(ctx, sb.ID, cause)
 	}
-	defer c.releaseLater(sb.Saved)
-	return c.update(ctx, sb.ID, func(sb *store.Sandbox, _ time.Time) error {
-		sb.Saved = sb.Durable
-		return nil
-	})
+	return c.lose(ctx, sb, cause, time.Time{})
 }
 
 // Review makes the record of a VM's sandbox and its host agree.
@@ -95,7 +91,7 @@ func (c *Control) followFate(ctx context.Context, sb *store.Sandbox) error {
 		})
 		c.later(taskUpload, sb.Owner, ref.PauseName())
 	case fate.Cause != "":
-		err = c.fail(ctx, sb.ID, fate.Cause)
+		err = c.died(ctx, sb, fate.Cause)
 	case fate.LostHost != "":
 		err = c.lose(ctx, sb, fmt.Sprintf("its host, %s, was lost while it was running", fate.LostHost), fate.LastSeen)
 	case fate.Rebooted:

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -85,8 +86,8 @@ func ownState(sb *store.Sandbox, err error) error {
 func (c *Control) Resume(ctx context.Context, owner, id string, request api.ResumeRequest, wait time.Duration) (api.Sandbox, error) {
 	return c.change(ctx, owner, id, func(sb *store.Sandbox) (*store.Sandbox, error) {
 		err := cmp.Or(need(sb, api.StatusPaused, api.StatusError), c.checkHost(ctx, api.Placement{HostID: request.HostID}))
-		if err == nil && request.LastDurable {
-			sb, err = c.backToDurable(ctx, sb)
+		if err == nil && request.LastDurable && sb.Durable == "" {
+			err = api.Errorf(api.ReasonConflict, "no state of sandbox %s has reached a bucket; leave last_durable out", sb.ID)
 		}
 		if err != nil {
 			return nil, err
@@ -97,7 +98,9 @@ func (c *Control) Resume(ctx context.Context, owner, id string, request api.Resu
 
 func (c *Control) resume(ctx context.Context, sb *store.Sandbox, request api.ResumeRequest, wait time.Duration) (*store.Sandbox, error) {
 	template := savedTemplate(sb, request.ColdBoot)
-	template.Where.HostID = request.HostID
+	if template.Where.HostID = request.HostID; request.LastDurable {
+		template.Saved = sb.Durable
+	}
 	resumed, err := c.replaceVM(ctx, sb, template, wait, func(*store.Sandbox) {})
 	passing := append([]api.Reason{api.ReasonNoCapacity, api.ReasonPreparing, api.ReasonDiskFull, api.ReasonUnavailable}, accountRefusals...)
 	if request.HostID != "" { // which says nothing of the other hosts
@@ -111,6 +114,20 @@ func (c *Control) resume(ctx context.Context, sb *store.Sandbox, request api.Res
 		return nil, errors.Join(err, moveErr)
 	}
 	return resumed, err
+}
+
+// beginResume records the intent, and names the new VM. Its generation is raised by a random step, since a
+// pause is named for that: records that were put back from a backup must not name again what the bucket has.
+func (c *Control) beginResume(ctx context.Context, sb *store.Sandbox) (next host.Ref, _ error) {
+	// An earlier try may have started one on a host that then fell silent.
+	if err := cmp.Or(c.stop(ctx, nextRef(sb), "did not start"), c.useNow(ctx, sb.ID)); err != nil {
+		return next, err
+	}
+	resuming, err := c.move(ctx, sb.ID, api.StatusResuming, map[bool]string{true: reasonMoving}[moving(sb)], func(sb *store.Sandbox) { sb.Generation += 1 + rand.Int64N(1<<32) })
+	if err != nil {
+		return next, err
+	}
+	return nextRef(resuming), nil
 }
 
 // replaceVM starts a new VM for a running or paused sandbox, whose record edit
@@ -130,16 +147,13 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 	}
 	ctx, next := context.WithoutCancel(ctx), nextRef(sb)
 	if sb.Status != api.StatusRunning {
-		if err := c.useNow(ctx, sb.ID); err != nil {
-			return nil, err
-		}
-		if _, err := c.move(ctx, sb.ID, api.StatusResuming, map[bool]string{true: reasonMoving}[moving(sb)]); err != nil {
+		if next, err = c.beginResume(ctx, sb); err != nil {
 			return nil, err
 		}
 	}
 	var running *store.Sandbox
-	spec.Same = template.Unpooled && template.Saved == sb.Saved
-	if spec.Same && sb.Saved == sb.Durable && sb.DurableAt.Before(sb.ResumedAt) && sb.DiskMiB > api.DiskStepMiB { // it may have been resized since
+	spec.Same = template.Unpooled && (template.Saved == sb.Saved || template.Saved == sb.Durable)
+	if spec.Same && template.Saved == sb.Durable && sb.DurableAt.Before(sb.ResumedAt) && sb.DiskMiB > api.DiskStepMiB { // it may have been resized since
 		spec.GrowToMiB = sb.DiskMiB
 	}
 	vm, err := c.host.Start(ctx, next, spec)

@@ -71,7 +71,7 @@ func (c *Control) Rollback(ctx context.Context, owner, id string, request api.Ro
 		return c.replaceVM(ctx, sb, template, wait, func(sb *store.Sandbox) {
 			sb.SnapshotID, sb.Rootfs, sb.DiskMiB = snap.ID, snap.Rootfs, snap.DiskMiB
 			sb.Durable, sb.DurableAt = "", time.Time{}
-			if snap.Durable && snap.Type == api.SnapshotFull {
+			if snap.Durable && !template.Cold {
 				sb.Durable, sb.DurableAt = snap.Saved, snap.CreatedAt
 			}
 		})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/internal/crash"
+	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
 // deathWait is how long a failed call waits to learn whether its VM has died.
@@ -117,3 +118,6 @@ func (h *Host) discard(v *vm) {
 		h.pokePool()
 	})
 }
+
+// IsGuestCause reports whether the Cause of a Death is the guest's own doing.
+func IsGuestCause(cause string) bool { return vmm.IsGuestCause(cause) }

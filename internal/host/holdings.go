@@ -5,6 +5,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -95,6 +96,9 @@ func (h *Host) Usage(context.Context) (all []Holding, free int64, reflinks bool,
 
 // Size returns what a saved state takes once it is finished, or after wait.
 func (h *Host) Size(ctx context.Context, name string, wait time.Duration) (int64, error) {
+	if err := h.fetchSaved(ctx, name, patient); err != nil && !errors.Is(err, errDeleted) {
+		return 0, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	h.settled(ctx, name)

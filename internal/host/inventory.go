@@ -32,10 +32,8 @@ func (h *Host) Inventory(context.Context) (all Inventory, _ error) {
 		if err != nil || strings.HasPrefix(name, ".") {
 			continue
 		}
-		if all.Shared = append(all.Shared, assetTree(asset.Digest)); image.IsUsers(name) {
+		if all.Shared = append(all.Shared, assetTree(asset.Digest), pointerPrefix+name); image.IsUsers(name) {
 			all.Images = append(all.Images, name)
-		} else {
-			all.Shared = append(all.Shared, pointerPrefix+name)
 		}
 	}
 	for _, name := range uploads {

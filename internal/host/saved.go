@@ -47,11 +47,16 @@ func (h *Host) finish(s *snapshot.Snapshot) *finishing {
 	work := func() {
 		defer close(f.done)
 		defer cancel()
+		again := func() { // whoever next needs it tries again
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			if h.finishing[s.Name()] == f {
+				delete(h.finishing, s.Name())
+			}
+		}
 		err := s.Merge(ctx, h.takeRoom)
 		if f.mergeErr = err; err != nil {
-			h.mu.Lock()
-			delete(h.finishing, s.Name()) // so that whoever next needs it tries again
-			h.mu.Unlock()
+			again()
 		}
 		close(f.merged)
 		if err == nil {
@@ -60,7 +65,9 @@ func (h *Host) finish(s *snapshot.Snapshot) *finishing {
 			case <-f.hurry:
 			case <-ctx.Done():
 			}
-			err = s.Seal(ctx)
+			if err = s.Seal(ctx); err != nil {
+				again()
+			}
 		}
 		if err != nil && ctx.Err() == nil && h.hasSaved(s.Name()) {
 			h.Log.Warn("a saved state is left unfinished", "name", s.Name(), "error", err)

@@ -256,7 +256,7 @@ func (s Store) Built() bool {
 
 // Current lists the names of the assets that this version builds.
 func (s Store) Current() []string {
-	names := []string{toolsRecipe(nil).name()}
+	names := []string{toolsRecipe(nil).name(), MounterName()}
 	for _, root := range builtins {
 		names = append(names, s.rootRecipe(root, nil).name())
 	}

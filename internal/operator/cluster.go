@@ -19,7 +19,6 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/cluster/node"
 	"github.com/mayfly-vm/mayfly/internal/cluster/wire"
 	"github.com/mayfly-vm/mayfly/internal/control"
-	"github.com/mayfly-vm/mayfly/internal/secret"
 	"github.com/mayfly-vm/mayfly/internal/store"
 )
 
@@ -32,12 +31,14 @@ const (
 // storage is the database and the bucket that the operator brings.
 type storage struct {
 	database, bucketURL string
+	takeOver            bool
 	bucket              bucket.Config // set by check
 }
 
 func (s *storage) addStorageFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.database, "database", "", "`URL` of a cluster's PostgreSQL, as postgres://USER:PASSWORD@HOST/NAME ($MAYFLY_DATABASE)")
 	flags.StringVar(&s.bucketURL, "bucket", "", "`URL` of a bucket for snapshots and templates, as s3://NAME/PREFIX?endpoint=URL ($MAYFLY_BUCKET, and $AWS_ACCESS_KEY_ID and the like)")
+	flags.BoolVar(&s.takeOver, "take-over-bucket", false, "use a bucket that another database has used, and delete from it what this one does not know")
 }
 
 func (s *storage) check() (err error) {
@@ -54,25 +55,24 @@ func (s *storage) check() (err error) {
 	return nil
 }
 
-// openBucket returns nil if there is none. It refuses one that is wrong, but not one that is down.
-func (s *storage) openBucket(ctx context.Context, db *store.Store, secrets *secret.Box, inCluster bool, log *slog.Logger) (*bucket.Bucket, error) {
+// openBucket gives a Config, which has its store and secrets, the bucket if there is one. It refuses one that is wrong, but not one that is down.
+func (s *storage) openBucket(ctx context.Context, config *control.Config, inCluster bool) (err error) {
 	if s.bucketURL == "" {
-		return nil, nil
+		return nil
 	}
-	s.bucket.Key = secrets.Derive("bucket")
-	b, err := bucket.Open(s.bucket)
-	if err == nil {
+	s.bucket.Key, config.BucketUse = config.Secrets.Derive("bucket"), control.BucketUse{InCluster: inCluster, TakeOver: s.takeOver}
+	if config.Bucket, err = bucket.Open(s.bucket); err == nil {
 		bounded, cancel := context.WithTimeout(ctx, bucketWait)
 		defer cancel()
-		if err = control.ClaimBucket(bounded, db, b, inCluster); errors.Is(err, bucket.ErrUnavailable) || bounded.Err() != nil {
-			log.Warn("the bucket does not answer, so nothing is durable until it does", "bucket", s.bucket.String(), "error", err)
+		if err = control.ClaimBucket(bounded, config.Store, config.Bucket, config.BucketUse); errors.Is(err, bucket.ErrUnavailable) || bounded.Err() != nil {
+			config.Log.Warn("the bucket does not answer, so nothing is durable until it does", "bucket", s.bucket.String(), "error", err)
 			err = nil
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("--bucket %s: %w", s.bucket, err)
+		return fmt.Errorf("--bucket %s: %w", s.bucket, err)
 	}
-	return b, nil
+	return nil
 }
 
 // clusterOptions are those that only a replica has.
@@ -123,7 +123,7 @@ func (o *serveOptions) replica(ctx context.Context, config *control.Config, clos
 	if err := cmp.Or(tokenErr, identityErr, o.keys.shareAdminKey(ctx, db, log)); err != nil {
 		return err
 	}
-	if config.Bucket, err = o.openBucket(ctx, db, config.Secrets, true, log); err != nil {
+	if err := o.openBucket(ctx, config, true); err != nil {
 		return err
 	}
 	if err := db.Enlist(ctx); err != nil {

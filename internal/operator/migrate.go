@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mayfly-vm/mayfly/internal/cluster/node"
 	"github.com/mayfly-vm/mayfly/internal/control"
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 	"github.com/mayfly-vm/mayfly/internal/store"
@@ -83,6 +84,9 @@ func (o *serveOptions) migrate(ctx context.Context, log *slog.Logger) (counts ma
 	}
 	if err != nil {
 		return nil, fmt.Errorf("--database: %w", err)
+	}
+	if own := keysDir(o.data); own.has(node.MembershipFile) || (own.has(migratedFile) && !o.takeOver) {
+		return nil, fmt.Errorf("%s has been moved to a cluster already, and a second would delete that one's snapshots; if the first try failed, add --take-over-bucket", o.data)
 	}
 	config := control.Config{Log: log}
 	machines, err := o.evacuate(ctx, &config, &opened)

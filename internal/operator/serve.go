@@ -166,7 +166,7 @@ func (o *serveOptions) single(ctx context.Context, config *control.Config, opene
 	if config.Secrets, err = secret.Load(o.keys.path(secretFile)); err != nil {
 		return nil, err
 	}
-	if config.Bucket, err = o.openBucket(ctx, config.Store, config.Secrets, false, config.Log); err != nil {
+	if err := o.openBucket(ctx, config, false); err != nil {
 		return nil, err
 	}
 	machine, err := o.openHost(ctx, config.Bucket, config.Log)

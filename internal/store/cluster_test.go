@@ -160,7 +160,7 @@ func TestClusterExpelledReplicaLosesItsLeasesAndJobsAndCannotWrite(t *testing.T)
 	if gone, err := b.Expel(ctx, time.Minute); !slices.Equal(gone, []string{a.Replica()}) || lease(b) != 1 {
 		t.Fatal(gone, err)
 	}
-	for _, err := range []error{a.Beat(ctx), a.RevokeKey(ctx, "any"), errOf(a.Lease(ctx, "y"))} {
+	for _, err := range []error{a.Beat(ctx), a.RevokeKey(ctx, "any"), errOf(a.Lease(ctx, "y")), errOf(a.VM(ctx, "any", 1))} {
 		if !errors.Is(err, ErrExpelled) {
 			t.Errorf("an expelled replica got %v", err)
 		}
@@ -169,6 +169,41 @@ func TestClusterExpelledReplicaLosesItsLeasesAndJobsAndCannotWrite(t *testing.T)
 	case <-began:
 	case <-time.After(time.Minute):
 		t.Error("its job was not taken up")
+	}
+}
+
+func TestClusterJobThatNobodyIsDoingIsRescued(t *testing.T) {
+	s, _ := replicas(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var done atomic.Bool
+	jobs, err := s.OpenJobs(map[string]Task{"one": {Workers: 1, Do: func(context.Context, Job) error {
+		done.Store(true)
+		cancel()
+		return nil
+	}}}, slog.Default())
+	check(t, err)
+	check(t, jobs.Add(ctx, Job{Task: "one"}))
+	check(t, s.readers.run(ctx, `UPDATE river_job SET state = 'running', attempted_at = now() - interval '1 minute', attempted_by = ARRAY[$1]`, s.Replica()))
+	if jobs.Work(ctx); !done.Load() {
+		t.Error("it was never done")
+	}
+}
+
+func TestClusterCommitIsNotTakenForAnothersOfTheSameID(t *testing.T) {
+	s, ctx, lost := open(t, fresh(t)), t.Context(), errors.New("lost")
+	var id string
+	check(t, s.readers.QueryRowContext(ctx, `SELECT begin_write('', FALSE, '', '', 7)`).Scan(&id))
+	if its, others := s.outcome(ctx, id, 7, lost), s.outcome(ctx, id, 8, lost); its != nil || !errors.Is(others, lost) {
+		t.Errorf("its own: %v; another's: %v", its, others)
+	}
+}
+
+func TestClusterImageThatIsMadeAgainIsUploadedAgain(t *testing.T) {
+	s, ctx := open(t, fresh(t)), t.Context()
+	check(t, errors.Join(s.NoteStored(ctx, "pulled-1", "", true), s.Remade(ctx, "pulled-1")))
+	if _, inBucket, err := s.StoredFacts(ctx, "pulled-1"); inBucket || err != nil {
+		t.Error(inBucket, err)
 	}
 }
 

@@ -14,7 +14,7 @@ func (s *Store) AddCopies(ctx context.Context, host string, names ...string) err
 
 // DropCopies records that it has them no longer.
 func (s *Store) DropCopies(ctx context.Context, host string, names ...string) error {
-	return s.readers.run(ctx, `DELETE FROM copies WHERE host = $1 AND name IN (SELECT value FROM json_each($2))`, host, asJSON{names})
+	return s.readers.run(ctx, `DELETE FROM copies WHERE host = $1 AND name IN (SELECT value FROM json_each($2)) AND enlisted($3)`, host, asJSON{names}, s.pg.replica)
 }
 
 // Copy is one of those.
@@ -42,6 +42,11 @@ func (s *Store) Holders(ctx context.Context, name string) ([]*Host, error) {
 func (s *Store) NoteStored(ctx context.Context, name, machine string, inBucket bool) error {
 	return s.readers.run(ctx, `INSERT INTO stored VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE
 		SET machine = coalesce(nullif($2, ''), stored.machine), in_bucket = stored.in_bucket OR $3`, name, machine, inBucket)
+}
+
+// Remade forgets that an image was in the bucket, unless a record has kept it there: a pulled one's name recurs.
+func (s *Store) Remade(ctx context.Context, image string) error {
+	return s.readers.run(ctx, `DELETE FROM stored WHERE name = $1 AND NOT EXISTS (SELECT FROM templates WHERE image = $1) AND NOT EXISTS (SELECT FROM images WHERE image = $1)`, image)
 }
 
 // StoredFacts returns those. For a name that is unknown they are zero.
@@ -109,6 +114,7 @@ func (s *Store) Unbuilt(ctx context.Context) ([]*Template, error) {
 // PruneCluster deletes what only a cluster keeps, where nothing needs it any more.
 func (s *Store) PruneCluster(ctx context.Context) error {
 	return s.exec(ctx,
+		statement(`DELETE FROM commits WHERE serial < (SELECT max(serial) FROM commits) - 100000`),
 		statement(`DELETE FROM sandbox_uses WHERE NOT EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND ended_at IS NULL)`),
 		statement(`DELETE FROM uploads WHERE made_at < now() - $1 * interval '1 second' AND id NOT IN (SELECT context FROM templates WHERE status NOT IN ($2, $3))`,
 			api.BlobLifetime.Seconds(), api.TemplateFailed, api.TemplateReady),

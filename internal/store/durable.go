@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 
@@ -71,14 +72,21 @@ func (s *Store) Bucket(ctx context.Context) (id string, err error) {
 	return id, err
 }
 
-// SetBucket changes that, or with "" says that there is none. Nothing is durable in a new one.
+// SetBucket changes that. Nothing is durable in a new one.
 func (s *Store) SetBucket(ctx context.Context, id string) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		var old string
 		if err := readSetting(ctx, tx, bucketSetting, &old); err != nil || old == id {
 			return err
 		}
-		return execAll(ctx, tx, writeSetting(bucketSetting, id), statement(`UPDATE sandboxes SET durable = '', durable_at = NULL WHERE durable <> ''`),
-			statement(`UPDATE snapshots SET durable = FALSE`), statement(`UPDATE templates SET durable = FALSE`), statement(`UPDATE images SET durable = FALSE`))
+		return cmp.Or(execAll(ctx, tx, writeSetting(bucketSetting, id)), forgetDurable(ctx, tx))
 	})
+}
+
+// ForgetDurable has everything looked for in the bucket again, and uploaded if it is not there.
+func (s *Store) ForgetDurable(ctx context.Context) error { return s.write(ctx, forgetDurable) }
+
+func forgetDurable(ctx context.Context, tx *sql.Tx) error {
+	return execAll(ctx, tx, statement(`UPDATE sandboxes SET durable = '', durable_at = NULL WHERE durable <> ''`),
+		statement(`UPDATE snapshots SET durable = FALSE WHERE durable`), statement(`UPDATE templates SET durable = FALSE WHERE durable`), statement(`UPDATE images SET durable = FALSE WHERE durable`))
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -59,7 +60,13 @@ func WorthLogging(failures int, err error) bool {
 type Jobs struct {
 	client *river.Client[pgx.Tx]
 	pg     *postgres
+	// working has the ids of the jobs in progress here.
+	working sync.Map
 }
+
+// rescueEvery is how often a replica looks for jobs that River has as running, and that nobody is doing: its
+// fetch, or its note of an end, was cut off by an outage. Such a job would keep out every one that is equal to it.
+const rescueEvery = 5 * time.Second
 
 // OpenJobs prepares to work on tasks, by name.
 func (s *Store) OpenJobs(tasks map[string]Task, log *slog.Logger) (*Jobs, error) {
@@ -73,7 +80,10 @@ func (s *Store) OpenJobs(tasks map[string]Task, log *slog.Logger) (*Jobs, error)
 				func() (river.JobArgs, *river.InsertOpts) { return Job{Task: name}, nil }, &river.PeriodicJobOpts{RunOnStart: true}))
 		}
 	}
+	jobs := &Jobs{pg: s.pg}
 	river.AddWorker(config.Workers, river.WorkFunc(func(ctx context.Context, job *river.Job[Job]) error {
+		jobs.working.Store(job.ID, nil)
+		defer jobs.working.Delete(job.ID)
 		err := tasks[job.Args.Task].Do(ctx, job.Args)
 		if err == nil {
 			return nil
@@ -84,8 +94,19 @@ func (s *Store) OpenJobs(tasks map[string]Task, log *slog.Logger) (*Jobs, error)
 		}
 		return river.JobSnooze(Rest(tries.Snoozes)) // which River does not count against it
 	}))
-	client, err := river.NewClient(riverpgxv5.New(s.pg.side), config)
-	return &Jobs{client, s.pg}, err
+	var err error
+	jobs.client, err = river.NewClient(riverpgxv5.New(s.pg.side), config)
+	return jobs, err
+}
+
+func (j *Jobs) rescue(ctx context.Context) {
+	working := []int64{}
+	for id := range j.working.Range {
+		working = append(working, id.(int64))
+	}
+	// Or the next will.
+	_, _ = j.pg.side.Exec(ctx, `UPDATE river_job SET state = 'available' WHERE state = 'running' AND attempted_at < now() - $1::interval AND NOT (id = ANY ($2) AND attempted_by[cardinality(attempted_by)] = $3)
+		AND attempted_by[cardinality(attempted_by)] NOT IN (SELECT id FROM replicas WHERE id <> $3)`, rescueEvery, working, j.pg.replica)
 }
 
 // Work does jobs until ctx ends, and returns when none is running.
@@ -97,7 +118,13 @@ func (j *Jobs) Work(ctx context.Context) {
 			return
 		}
 	}
-	<-ctx.Done()
+	for ctx.Err() == nil {
+		select {
+		case <-time.After(rescueEvery):
+			j.rescue(ctx)
+		case <-ctx.Done():
+		}
+	}
 	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), outagePatience)
 	defer cancel()
 	_ = j.client.StopAndCancel(bounded) // what it could not put back goes when this replica does

@@ -67,7 +67,7 @@ func (s *Store) Place(ctx context.Context, id string, generation int64, d Demand
 			only = ` WHERE is_ready`
 		}
 		chosen, err := queryOne[Choice](ctx, s.readers, `WITH best AS (`+choose+`1 FOR NO KEY UPDATE OF hosts`+lock+`), chosen AS (SELECT * FROM best`+only+`),
-			placed AS (INSERT INTO vms (sandbox_id, generation, host, epoch, replica, vcpus, mem_mib) SELECT $9, $10, id, epoch, $11, $12, $4 FROM chosen)
+			placed AS (INSERT INTO vms (sandbox_id, generation, host, epoch, replica, vcpus, mem_mib) SELECT $9, $10, id, epoch, $11::text, $12, $4 FROM chosen WHERE enlisted($11))
 			SELECT * FROM chosen`, d.args(id, generation, s.pg.replica, d.VCPUs)...)
 		if codeOf(err) == "23505" {
 			return nil, ErrInUse
@@ -111,9 +111,9 @@ func (v *VM) fields() []any {
 	return []any{&v.SandboxID, &v.Generation, &v.Host, &v.Lost, &v.Name, &v.Address, asJSON{&v.Networks}, &v.HostAddress, &v.HostKey}
 }
 
-// VM returns one.
+// VM returns one. Every call to a VM begins with it, so a replica that has been expelled can make none.
 func (s *Store) VM(ctx context.Context, id string, generation int64) (*VM, error) {
-	return queryOne[VM](ctx, s.readers, `SELECT `+vmColumns+fromVMs+`WHERE `+thisVM, id, generation)
+	return queryOne[VM](ctx, s.readers, `SELECT `+vmColumns+fromVMs+`WHERE `+thisVM+` AND enlisted($3)`, id, generation, s.pg.replica)
 }
 
 // Unplace deletes the record of a VM that is known to be gone.

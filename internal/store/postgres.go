@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -191,8 +192,8 @@ func (s *Store) writePostgres(ctx context.Context, in scope, f func(context.Cont
 			return err
 		}
 		defer func() { _ = tx.Rollback() }()
-		var id string
-		err = tx.QueryRowContext(ctx, `SELECT begin_write($1, $2, $3, $4)`, s.pg.replica, in == scope{}, in.owner, in.sandbox).Scan(&id)
+		id, token := "", rand.Int64()
+		err = tx.QueryRowContext(ctx, `SELECT begin_write($1, $2, $3, $4, $5)`, s.pg.replica, in == scope{}, in.owner, in.sandbox, token).Scan(&id)
 		if err == nil {
 			err = f(ctx, tx)
 		}
@@ -200,7 +201,7 @@ func (s *Store) writePostgres(ctx context.Context, in scope, f func(context.Cont
 			return err
 		}
 		if err = tx.Commit(); isOutage(err) {
-			return s.outcome(ctx, id, err)
+			return s.outcome(ctx, id, token, err)
 		}
 		return err
 	})
@@ -208,15 +209,18 @@ func (s *Store) writePostgres(ctx context.Context, in scope, f func(context.Cont
 
 // outcome finds out what became of a commit whose answer was lost. It waits for as long as that
 // takes, since a caller that guessed wrong would undo what is on record.
-func (s *Store) outcome(ctx context.Context, id string, lost error) error {
-	for ; !s.pg.closed.Load(); time.Sleep(50 * time.Millisecond) {
-		var status sql.NullString
-		switch err := s.readers.QueryRowContext(ctx, `SELECT pg_xact_status($1::text::xid8)`, id).Scan(&status); {
-		case status.String == "committed":
-			return nil
-		case status.String == "aborted", err != nil && !isOutage(err): // a server that has not heard of it refuses the id
-			return lost
+func (s *Store) outcome(ctx context.Context, id string, token int64, lost error) error {
+	for ctx = context.WithoutCancel(ctx); !s.pg.closed.Load(); time.Sleep(50 * time.Millisecond) {
+		var open, committed bool
+		// A server that has not heard of the id refuses it.
+		err := s.readers.QueryRowContext(ctx, `SELECT coalesce(pg_xact_status($1::text::xid8) = 'in progress', FALSE)`, id).Scan(&open)
+		if open || isOutage(err) || s.readers.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM commits WHERE token = $1)`, token).Scan(&committed) != nil {
+			continue
 		}
+		if committed {
+			return nil
+		}
+		return lost
 	}
 	return errOutage
 }

@@ -3,9 +3,11 @@
 package e2e
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -16,7 +18,7 @@ import (
 func TestClustersBucketServesOneMachineToo(t *testing.T) {
 	c, s := emptyCluster(t), idleServer(t)
 	check(t, c.GiveKeys(s))
-	flags := []string{"--bucket", c.BucketURL, "--pool-min", "0"}
+	flags := []string{"--bucket", c.BucketURL, testbed.ShareBucket, "--pool-min", "0"}
 	check(t, s.Start(flags...))
 	paused, running := newWitness(createOn(t, s, api.CreateRequest{Shape: small})), newWitness(createOn(t, s, api.CreateRequest{Shape: small}))
 	for _, w := range []*witness{paused, running} {
@@ -38,6 +40,20 @@ func TestClustersBucketServesOneMachineToo(t *testing.T) {
 		w.resume()
 		w.testify()
 	}
+
+	t.Log("a VM that is killed can go back too")
+	asPaused = *paused
+	paused.pause()
+	paused.awaitDurable()
+	paused.resume()
+	pid, _, err := s.MonitorOf(paused.ID)
+	check(t, cmp.Or(err, syscall.Kill(pid, syscall.SIGKILL)))
+	paused.await(api.StatusError)
+	asPaused.resume()
+	asPaused.testify()
+
+	t.Log("records that know nothing of the bucket are not let empty it")
+	newCLI(t, "serve", "--data-dir", t.TempDir(), "--keys-dir", s.DataDir(), "--listen", "127.0.0.1:0", "--database", c.DatabaseURL, "--bucket", c.BucketURL).env(c.Env()...).run().failed(t, 1, "--take-over-bucket")
 }
 
 func TestClusterTakesOverOneMachineWhole(t *testing.T) {
@@ -56,7 +72,7 @@ func TestClusterTakesOverOneMachineWhole(t *testing.T) {
 	ended.destroy()
 
 	migrate := func() outcome {
-		return newCLI(t, "admin", "migrate", "--data-dir", s.DataDir(), "--database", c.DatabaseURL, "--bucket", c.BucketURL).env(c.Env()...).run()
+		return newCLI(t, "admin", "migrate", "--data-dir", s.DataDir(), "--database", c.DatabaseURL, "--bucket", c.BucketURL, testbed.ShareBucket).env(c.Env()...).run()
 	}
 	migrate().failed(t, 1, "already using")
 	check(t, s.Stop())

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -117,9 +118,14 @@ func TestClusterSurvivesAHostsDeath(t *testing.T) {
 	ranOn.resume()
 	ranOn.testify()
 	never, bystander := c.create("a", api.CreateRequest{}), newWitness(c.create("b", api.CreateRequest{}))
+	stranded, undone := c.durableWitness(), c.durableWitness()
+	asUploaded := *undone
 	c.Bucket.SetDown(true)
-	stranded := newWitness(c.create("a", api.CreateRequest{}))
-	stranded.pause()
+	for _, w := range []*witness{stranded, undone} {
+		w.resume()
+		w.testify()
+		w.pause()
+	}
 	check(t, c.host("a").Halt())
 	c.Bucket.SetDown(false)
 
@@ -138,6 +144,10 @@ func TestClusterSurvivesAHostsDeath(t *testing.T) {
 	asPaused.testify()
 	_, err := stranded.server.Client.Resume(ctx, stranded.ID, api.ResumeRequest{})
 	contains(t, "its resume", refused(t, err, api.ReasonUnavailable).Message, "only on the host a")
+	_, err = stranded.server.Client.Resume(ctx, stranded.ID, api.ResumeRequest{LastDurable: true, HostID: "a"})
+	refused(t, err, api.ReasonNoCapacity) // which must not cost it the later state
+	asUploaded.resumeInTheEnd(api.ResumeRequest{LastDurable: true})
+	asUploaded.testify()
 	bystander.testify()
 
 	t.Log("the host comes back, with what only it had")
@@ -393,6 +403,12 @@ func TestClusterSurvivesARestoreOfItsDatabase(t *testing.T) {
 	asDumped.resumeInTheEnd(api.ResumeRequest{})
 	asDumped.testify()
 	running.testify()
+
+	t.Log("its next pause is not taken for the one that the dump never saw")
+	asDumped.pause()
+	asDumped.awaitDurable()
+	asDumped.resumeOn(map[string]string{"a": "b", "b": "a"}[asDumped.refresh().HostID])
+	asDumped.testify()
 }
 
 func TestClusterSurvivesItsBucketsFaults(t *testing.T) {
@@ -467,4 +483,22 @@ func TestClusterHostDrainsBeforeItStops(t *testing.T) {
 	_, err := w.server.Client.RemoveHost(context.Background(), "a")
 	refused(t, err, api.ReasonConflict)
 	equal(t, "hosts", len(must(w.server.Client.Hosts(t.Context()))(t)), 1)
+}
+
+func TestClusterHostKeepsWhatHasNowhereToGo(t *testing.T) {
+	c := emptyCluster(t)
+	s := must(c.AddReplica())(t)
+	must(c.AddReplica())(t)
+	c.addHost("a")
+	c.addHost("b", "--max-sandboxes", "1")
+	var all []box
+	for range 4 {
+		all = append(all, c.create("a", api.CreateRequest{}))
+	}
+	must(s.Client.DrainHost(t.Context(), "a"))(t)
+	eventually(t, "one to move", func() bool { return slices.ContainsFunc(all, func(b box) bool { return b.refresh().HostID == "b" }) })
+	time.Sleep(2 * time.Second)
+	for _, b := range all {
+		equal(t, b.Name, b.refresh().Status, api.StatusRunning)
+	}
 }

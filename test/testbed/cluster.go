@@ -31,7 +31,11 @@ type Backends struct {
 	Secret string
 }
 
-const bucketName = "mayfly"
+const (
+	bucketName = "mayfly"
+	// ShareBucket is the flag that lets them. No test lasts until a collection would delete anything.
+	ShareBucket = "--take-over-bucket"
+)
 
 // StartBackends starts them on loopback. It comes after Isolate.
 func StartBackends() (_ *Backends, err error) {
@@ -151,7 +155,7 @@ func (c *Cluster) Adopt(s *Server) error {
 // Relaunch starts a replica that has stopped, at the address that it had.
 func (c *Cluster) Relaunch(s *Server) error {
 	address := cmp.Or(strings.TrimPrefix(s.URL, "http://"), c.Gateway+":0")
-	return s.Launch(append([]string{"--listen", address, "--behind-proxy", "--database", c.DatabaseURL, "--bucket", c.BucketURL}, c.Flags...)...)
+	return s.Launch(append([]string{"--listen", address, "--behind-proxy", "--database", c.DatabaseURL, "--bucket", c.BucketURL, ShareBucket}, c.Flags...)...)
 }
 
 // Token is the join token.

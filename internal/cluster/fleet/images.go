@@ -47,7 +47,7 @@ func (f *Fleet) onBuilder(ctx context.Context, owner, upload string, produce fun
 	noted := func(c *store.Choice) (host.Image, error) {
 		made, err := produce(c)
 		if err == nil {
-			err = f.store.AddCopies(ctx, c.ID, made.Name, layersOf(owner))
+			err = errors.Join(f.store.Remade(ctx, made.Name), f.store.AddCopies(ctx, c.ID, made.Name, layersOf(owner)))
 		}
 		return made, err
 	}

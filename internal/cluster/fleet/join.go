@@ -17,8 +17,11 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/store"
 )
 
-// joinRead bounds how long a stranger can hold a connection with a body.
-const joinRead = 10 * time.Second
+const (
+	// joinRead bounds how long a stranger can hold a connection with a body.
+	joinRead = 10 * time.Second
+	joinSkew = 5 * time.Minute
+)
 
 // AnswerJoins does that, and passes on every other request. joined is told of each host that is let in.
 func (f *Fleet) AnswerJoins(next http.Handler, joined func(ctx context.Context, id, from string)) http.Handler {
@@ -51,6 +54,9 @@ func (f *Fleet) AnswerJoins(next http.Handler, joined func(ctx context.Context, 
 func (f *Fleet) join(ctx context.Context, a node.Application) (m node.Membership, _ error) {
 	if api.CheckHostID(a.Name) != nil || len(a.PublicKey) != ed25519.PublicKeySize || !a.Address.Addr().Is4() {
 		return m, api.Errorf(api.ReasonForbidden, "its name, key or address is not valid")
+	}
+	if time.Since(a.At).Abs() > joinSkew {
+		return m, api.Errorf(api.ReasonForbidden, "its clock is more than %v from this server's", joinSkew)
 	}
 	h, err := f.store.JoinHost(ctx, a.Name, a.Address.String(), a.PublicKey, f.Range, f.SliceBits)
 	switch {

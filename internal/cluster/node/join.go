@@ -51,6 +51,8 @@ type Application struct {
 	Name, Nonce string
 	Address     netip.AddrPort
 	PublicKey   []byte
+	// At keeps one that was overheard from being used later.
+	At time.Time
 }
 
 // Membership is the answer, and what a host keeps of its cluster.
@@ -110,7 +112,7 @@ func Join(ctx context.Context, url, token string, application Application) (*Mem
 		}
 		application.Address = netip.AddrPortFrom(own, application.Address.Port())
 	}
-	application.Nonce = rand.Text()
+	application.Nonce, application.At = rand.Text(), time.Now()
 	text, _ := json.Marshal(application) // plain data always encodes
 	box := TokenBox(token)
 	status, answer, err := exchange(ctx, http.MethodPost, url+JoinPath, box.Seal(JoinContext, text))

@@ -7,10 +7,24 @@ CREATE TABLE replicas (id word PRIMARY KEY, seen_at TIMESTAMPTZ NOT NULL DEFAULT
 CREATE TABLE leases (name word PRIMARY KEY, holder word NOT NULL REFERENCES replicas (id) ON DELETE CASCADE, tally word NOT NULL DEFAULT '');
 CREATE INDEX leases_tally ON leases (tally) WHERE tally <> '';
 
--- A transaction begins with this. One account's take turns, as all do in SQLite, and one that
--- spans accounts runs alone. A replica that has been expelled can write nothing.
+-- This fails any statement of a replica that has been expelled.
 -- +goose StatementBegin
-CREATE FUNCTION begin_write(replica TEXT, alone BOOLEAN, account TEXT, sandbox TEXT) RETURNS TEXT LANGUAGE plpgsql AS $$
+CREATE FUNCTION enlisted(replica TEXT) RETURNS BOOLEAN STABLE LANGUAGE plpgsql AS $$
+BEGIN
+    IF replica <> '' AND NOT EXISTS (SELECT FROM replicas WHERE id = replica COLLATE "C") THEN
+        RAISE 'this replica has been expelled' USING ERRCODE = 'MF001';
+    END IF;
+    RETURN TRUE;
+END $$;
+-- +goose StatementEnd
+
+-- The latest transactions, for one whose answer was lost. Its id will not do: after a crash another may get that.
+CREATE TABLE commits (serial BIGINT GENERATED ALWAYS AS IDENTITY, token BIGINT NOT NULL);
+
+-- A transaction begins with this. One account's take turns, as all do in SQLite, and one that
+-- spans accounts runs alone.
+-- +goose StatementBegin
+CREATE FUNCTION begin_write(replica TEXT, alone BOOLEAN, account TEXT, sandbox TEXT, mark BIGINT) RETURNS TEXT LANGUAGE plpgsql AS $$
 BEGIN
     IF alone THEN
         PERFORM pg_advisory_xact_lock(7780, 0);
@@ -23,9 +37,7 @@ BEGIN
     IF account <> '' THEN
         PERFORM pg_advisory_xact_lock(7781, hashtext(account));
     END IF;
-    IF replica <> '' AND NOT EXISTS (SELECT FROM replicas WHERE id = replica COLLATE "C") THEN
-        RAISE 'this replica has been expelled' USING ERRCODE = 'MF001';
-    END IF;
+    INSERT INTO commits (token) SELECT mark WHERE enlisted(replica);
     RETURN pg_current_xact_id();
 END $$;
 -- +goose StatementEnd
