@@ -38,7 +38,7 @@ func (s *Store) FillFrom(ctx context.Context, source *Store, machines map[string
 		}
 		return pgx.BeginFunc(ctx, s.pg.side, func(to pgx.Tx) error {
 			var used bool
-			err := to.QueryRow(ctx, `SELECT EXISTS (SELECT FROM accounts) FROM begin_write('', TRUE, '', ''), set_config('idle_in_transaction_session_timeout', '0', TRUE)`).Scan(&used)
+			err := to.QueryRow(ctx, `SELECT EXISTS (SELECT FROM accounts) FROM begin_write('', TRUE, '', '', 0), set_config('idle_in_transaction_session_timeout', '0', TRUE)`).Scan(&used)
 			if used {
 				return ErrNotEmpty
 			} else if err != nil {

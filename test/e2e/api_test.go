@@ -6,8 +6,6 @@ import (
 	"database/sql"
 	"fmt"
 	"net/http"
-	"net/url"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -185,13 +183,12 @@ func TestLifecycleOnTheWire(t *testing.T) {
 // history lists every status that a sandbox has had.
 func history(t *testing.T, s *testbed.Server, id string) string {
 	t.Helper()
-	return query(t, s, `SELECT group_concat(status) FROM sandbox_events WHERE sandbox_id = $1 AND kind = 'status'`, id)
+	return query(t, s, `SELECT string_agg(status, ',' ORDER BY id) FROM sandbox_events WHERE sandbox_id = $1 AND kind = 'status'`, id)
 }
 
 func query(t *testing.T, s *testbed.Server, statement string, args ...any) (value string) {
 	t.Helper()
-	dsn := url.URL{Scheme: "file", Path: filepath.Join(s.DataDir(), "mayfly.db"), RawQuery: "mode=ro"}
-	db, err := sql.Open("sqlite", dsn.String())
+	db, err := sql.Open(s.Database())
 	check(t, err)
 	defer db.Close()
 	check(t, db.QueryRow(statement, args...).Scan(&value))

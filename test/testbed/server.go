@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -100,6 +101,14 @@ func (s *Server) CrashFile() string { return filepath.Join(s.Dir, "crash") }
 // has characters that a careless command line or URL would trip on.
 func (s *Server) DataDir() string {
 	return filepath.Join(s.Dir, "data, 100% #1? "+strings.Repeat("long", 16))
+}
+
+// Database returns the driver and the name by which its records can be read.
+func (s *Server) Database() (driver, name string) {
+	if s.cluster != nil {
+		return "pgx", s.cluster.DatabaseURL
+	}
+	return "sqlite", (&url.URL{Scheme: "file", Path: filepath.Join(s.DataDir(), "mayfly.db"), RawQuery: "mode=ro"}).String()
 }
 
 func (s *Server) logPath() string { return filepath.Join(s.Dir, "log") }
