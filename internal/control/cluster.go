@@ -137,14 +137,7 @@ func (k keeper) Watch(ctx context.Context, ref host.Ref, inherited bool) {
 func (k keeper) Reconfigure(ref host.Ref) { k.later(taskConfigure, "", ref.ID) }
 
 // configureJob puts a running sandbox's policy in force, once whoever is changing that has finished or died.
-func (c *Control) configureJob(ctx context.Context, job store.Job) error {
-	sb, unlock, err := c.hold(ctx, job.ID)
-	if api.ReasonOf(err) == api.ReasonNotFound {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer unlock()
+func (c *Control) configureJob(ctx context.Context, sb *store.Sandbox) error {
 	if sb.Status != api.StatusRunning {
 		return nil
 	}

@@ -114,14 +114,7 @@ func (c *Control) moves(ctx context.Context) (jobs []store.Job, _ error) {
 }
 
 // moveJob takes a sandbox as far as it can now. The sweep brings it back for the rest.
-func (c *Control) moveJob(ctx context.Context, job store.Job) error {
-	sb, unlock, err := c.hold(ctx, job.ID)
-	if api.ReasonOf(err) == api.ReasonNotFound {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer unlock()
+func (c *Control) moveJob(ctx context.Context, sb *store.Sandbox) (err error) {
 	if unsettled(sb) {
 		return c.settle(ctx, sb, causeInterrupted)
 	}

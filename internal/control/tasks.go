@@ -52,8 +52,8 @@ func (c *Control) tasks(maxBuilds int) map[string]store.Task {
 	// A replica only waits for these; hosts do the work.
 	tasks[taskUpload] = store.Task{Workers: 64, Do: tasks[taskUpload].Do}
 	tasks[taskBuild] = store.Task{Workers: maxBuilds, Do: c.buildJob}
-	tasks[taskMove] = store.Task{Workers: 8, Do: c.moveJob}
-	tasks[taskConfigure] = store.Task{Workers: 16, Do: c.configureJob}
+	tasks[taskMove] = store.Task{Workers: 8, Do: c.holding(c.moveJob)}
+	tasks[taskConfigure] = store.Task{Workers: 16, Do: c.holding(c.configureJob)}
 	tasks[taskBooks] = store.Task{Workers: 1, Every: time.Minute, Do: whole(func(ctx context.Context) error {
 		return c.store.CutMeters(ctx, "", time.Now().Truncate(time.Hour))
 	})}
@@ -61,6 +61,20 @@ func (c *Control) tasks(maxBuilds int) map[string]store.Task {
 		return errors.Join(c.pruneOnce(ctx), c.store.PruneCluster(ctx))
 	})}
 	return tasks
+}
+
+// holding does a job under the lock of its sandbox, if that still has a record.
+func (c *Control) holding(do func(context.Context, *store.Sandbox) error) func(context.Context, store.Job) error {
+	return func(ctx context.Context, job store.Job) error {
+		sb, unlock, err := c.hold(ctx, job.ID)
+		if api.ReasonOf(err) == api.ReasonNotFound {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		defer unlock()
+		return do(ctx, sb)
+	}
 }
 
 // later queues a job, if there is any background work to do. If that fails, the sweep will.

@@ -141,7 +141,9 @@ func (h *Host) uploadSaved(ctx context.Context, b *bucket.Bucket, spec UploadSpe
 	case <-ctx.Done():
 		return Uploaded{}, context.Cause(ctx)
 	}
-	if err := h.verifySaved(ctx, s); err != nil || !s.Sealed() {
+	if err := h.verifySaved(ctx, s); ctx.Err() != nil {
+		return Uploaded{}, context.Cause(ctx)
+	} else if err != nil || !s.Sealed() {
 		return Uploaded{}, h.refusal(spec.Name, errors.Join(err, errors.New("it cannot be uploaded")))
 	}
 	options, err := h.uploadNeeds(ctx, b, s)

@@ -51,9 +51,10 @@ func Rest(failures int) time.Duration {
 	return time.Second << min(failures, 2)
 }
 
-// WorthLogging thins out the failures of a job that goes on failing, and leaves out a short wait for what is away.
+// WorthLogging thins out the failures of a job that goes on failing, and leaves out a short wait for what is away or is being deleted.
 func WorthLogging(failures int, err error) bool {
-	return failures&(failures-1) == 0 && !errors.Is(err, context.Canceled) && (failures >= 4 || api.ReasonOf(err) != api.ReasonUnavailable)
+	passing := api.ReasonOf(err) == api.ReasonUnavailable || api.ReasonOf(err) == api.ReasonNotFound
+	return failures&(failures-1) == 0 && !errors.Is(err, context.Canceled) && (failures >= 4 || !passing)
 }
 
 // Jobs is a replica's part in River's queue.

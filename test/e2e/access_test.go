@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -140,11 +141,14 @@ func (e estate) state() string {
 	for i := range keys {
 		keys[i].LastUsedAt = nil
 	}
-	return encode([]any{
+	return durability.ReplaceAllString(encode([]any{
 		sb, must(c.Snapshots(ctx, ""))(t), must(c.Networks(ctx))(t), must(c.Disks(ctx))(t), must(c.Templates(ctx))(t), keys, must(c.Token(ctx, e.ID))(t),
 		must(c.Processes(ctx, e.ID))(t), must(c.Whoami(ctx))(t), must(c.Account(ctx))(t), must(c.Stat(ctx, e.ID, "/root/kept"))(t),
-	})
+	}), "")
 }
+
+// durability changes by itself, where there is a bucket.
+var durability = regexp.MustCompile(`,"durable(_at)?":[^,}]+`)
 
 // hides fails if an answer names any of it.
 func (e estate) hides(t *testing.T, what string, got answer) {

@@ -45,8 +45,8 @@ func ledgerOf(t *testing.T, s *testbed.Server) []api.Entry {
 // It returns the seconds of each.
 func ledgerIsTrue(t *testing.T, s *testbed.Server) map[string]int64 {
 	t.Helper()
-	const ranMicros = `SELECT coalesce(sum(CASE status WHEN 'running' THEN next - at ELSE CAST(round(1000 * CAST(ending ->> 'duration_ms' AS FLOAT)) AS BIGINT) END), 0) FROM (
-		SELECT status, at, ending, lead(at) OVER (ORDER BY id) AS next FROM sandbox_events WHERE sandbox_id = $1 AND kind = 'status') AS spans`
+	const ranMicros = `SELECT coalesce(sum(iif(status = 'running', next - at, CAST(round(1000 * (ending ->> 'duration_ms')) AS INTEGER))), 0) FROM (
+		SELECT status, at, ending, lead(at) OVER (ORDER BY id) AS next FROM sandbox_events WHERE sandbox_id = $1 AND kind = 'status')`
 	var (
 		balance api.Credits
 		total   api.Consumed

@@ -34,7 +34,9 @@ var wholeOnly = []string{
 }
 
 // oneMachineOnly do not run with a cluster in the one machine's place. They look at its process or its files, or have a cluster of their own.
-var oneMachineOnly = []string{"TestCluster.*"}
+var oneMachineOnly = []string{
+	"TestCluster.*", "TestCreateTakesAWarmVMAndNeverReusesIt", "TestUnfitHostsAreToldWhatToDo", "TestMonitorIsJailed", "TestPauseWritesOnlyWhatWasDirtied",
+}
 
 // sliced reports whether slow tests and cases are left out. Those asked for by name never are.
 func sliced() bool {
