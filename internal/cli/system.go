@@ -26,11 +26,15 @@ func (a *app) dfCommand() *cobra.Command {
 		}
 		return format.print(usage, func(t *table) {
 			counts, sizes := map[api.StoredKind]int{}, map[api.StoredKind]int64{}
-			t.row("KIND", "SIZE", "ALSO USED BY", "NAME", "ID")
+			head := []any{"KIND", "SIZE", "ALSO USED BY", "NAME", "ID", "HOST"}
+			if !slices.ContainsFunc(usage.Items, func(item api.Usage) bool { return item.Host != "" }) {
+				head = head[:5]
+			}
+			t.row(head...)
 			for _, item := range usage.Items {
 				counts[item.Kind]++
 				sizes[item.Kind] += item.Bytes
-				t.row(item.Kind, size(item.Bytes), item.SharedWith, item.Name, item.ID)
+				t.row([]any{item.Kind, size(item.Bytes), item.SharedWith, item.Name, item.ID, item.Host}[:len(head)]...)
 			}
 			t.row()
 			t.row("KIND", "SIZE", "COUNT")

@@ -19,7 +19,7 @@ import (
 var errBadKey = &api.Error{
 	Reason: api.ReasonUnauthorized, Fields: map[string]any{"auth": "invalid api key"},
 	Message: "missing or invalid api key, or one that has been revoked; send yours as " + api.KeyHeader +
-		". The operator's is in admin.key, in the server's data directory. Mayfly's own clients take it from MAYFLY_API_KEY",
+		". The operator's is in admin.key, in the server's data directory or its --keys-dir. Mayfly's own clients take it from MAYFLY_API_KEY",
 }
 
 // Credential is what a request proves itself with: a secret, or else the account that its listener vouches for.

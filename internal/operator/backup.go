@@ -169,7 +169,7 @@ func writeBackup(path string, fetch func(io.Writer) error) (size int64, _ error)
 
 func fetchBackup(ctx context.Context, p places, skipRunning bool, to io.Writer) (failure error) {
 	if _, err := os.Stat(filepath.Join(p.data, databaseFile)); errors.Is(err, os.ErrNotExist) && !keysDir(p.data).has(joinTokenFile) {
-		return fmt.Errorf("%s has no server's data; name the directory with --data-dir", p.data)
+		return fmt.Errorf("%s has no server's data; name the directory with --data-dir, or for a cluster use PostgreSQL's own tools", p.data)
 	}
 	if os.Geteuid() != 0 {
 		return errors.New("a backup is taken on the server's machine, as root; run this with sudo")

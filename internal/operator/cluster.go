@@ -77,14 +77,16 @@ func (s *storage) openBucket(ctx context.Context, config *control.Config, inClus
 
 // clusterOptions are those that only a replica has.
 type clusterOptions struct {
-	hostTimeout time.Duration
-	sliceBits   int
+	hostTimeout     time.Duration
+	sliceBits       int
+	replaceAdminKey bool
 }
 
 func (o *clusterOptions) flags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("cluster", pflag.ContinueOnError)
 	flags.DurationVar(&o.hostTimeout, "host-timeout", time.Minute, "with --database: give up on a host that has been silent this long")
 	flags.IntVar(&o.sliceBits, "host-range-bits", 22, "with --database: the prefix length of each host's part of --sandbox-range")
+	flags.BoolVar(&o.replaceAdminKey, "replace-admin-key", false, "with --database: make this server's admin.key the cluster's, and revoke the old one")
 	return flags
 }
 
@@ -120,7 +122,7 @@ func (o *serveOptions) replica(ctx context.Context, config *control.Config, clos
 	}
 	token, tokenErr := o.keys.joinToken(config.Secrets)
 	identity, identityErr := wire.NewIdentity(config.Secrets.Derive("replica"))
-	if err := cmp.Or(tokenErr, identityErr, o.keys.shareAdminKey(ctx, db, log)); err != nil {
+	if err := cmp.Or(tokenErr, identityErr, o.keys.shareAdminKey(ctx, db, o.cluster.replaceAdminKey, log)); err != nil {
 		return err
 	}
 	if err := o.openBucket(ctx, config, true); err != nil {

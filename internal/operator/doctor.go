@@ -124,6 +124,9 @@ func describeDaemon(ctx context.Context, dataDir string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("process %d does not answer (%w); try `mayfly stop`", pid, err)
 		}
+		if !keysDir(dataDir).has(databaseFile) || keysDir(dataDir).has(migratedFile) {
+			return fmt.Sprintf("process %d, version %s, a cluster's server; it runs no VMs, and so needs none of the above", pid, info.Version), nil
+		}
 		if info.Emulated {
 			info.VMM += ", emulating"
 		}

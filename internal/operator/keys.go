@@ -51,17 +51,19 @@ func (d keysDir) setAdminKey(ctx context.Context, db *store.Store) error {
 	return db.SetKey(ctx, api.AdminAccount, adminKeyFile, key)
 }
 
-// shareAdminKey is setAdminKey for a replica. One that has no such file, or an old one, leaves the cluster's key as it is.
-func (d keysDir) shareAdminKey(ctx context.Context, db *store.Store, log *slog.Logger) error {
+// shareAdminKey is setAdminKey for a replica, which leaves a cluster's key as it is unless it is told to replace that.
+func (d keysDir) shareAdminKey(ctx context.Context, db *store.Store, replace bool, log *slog.Logger) error {
 	text, _ := os.ReadFile(d.path(adminKeyFile))
-	switch has, revoked, err := db.KeyState(ctx, api.AdminAccount, adminKeyFile, strings.TrimSpace(string(text))); {
-	case err != nil || (has && !d.has(adminKeyFile)):
+	has, valid, err := db.KeyState(ctx, api.AdminAccount, adminKeyFile, strings.TrimSpace(string(text)))
+	switch {
+	case err != nil || valid:
 		return err
-	case has && revoked:
-		log.Warn("ignoring a key that another server has replaced", "file", d.path(adminKeyFile))
-		return nil
+	case !has || replace:
+		return d.setAdminKey(ctx, db)
+	case d.has(adminKeyFile):
+		log.Warn("ignoring a key that is not the cluster's; --replace-admin-key would make it that", "file", d.path(adminKeyFile))
 	}
-	return d.setAdminKey(ctx, db)
+	return nil
 }
 
 // clusterSecrets loads the secret key, which must be the one that the database was first used with.

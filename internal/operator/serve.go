@@ -143,6 +143,11 @@ func (o *serveOptions) run(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer lock.Close()
+	if !keysDir(o.data).has(databaseFile) { // or a slip in the name would give its records new keys
+		if err := os.MkdirAll(string(o.keys), 0o700); err != nil {
+			return fmt.Errorf("--keys-dir: %w", err)
+		}
+	}
 	for {
 		if err := o.serve(ctx, log); !errors.Is(err, store.ErrExpelled) || ctx.Err() != nil {
 			return err

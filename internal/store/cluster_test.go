@@ -44,7 +44,7 @@ func addHost(t *testing.T, s *Store, id string, offer Offer) *Host {
 	if offer.Labels == nil {
 		offer.Labels = map[string]string{}
 	}
-	h, err = s.Heard(t.Context(), id, h.Epoch, offer)
+	h, err = s.Heard(t.Context(), id, h.Epoch, offer, 0)
 	check(t, err)
 	return h
 }
@@ -272,15 +272,15 @@ func TestClusterLostHostMustTakeANewEpoch(t *testing.T) {
 	if lost, err := s.LoseHosts(ctx, time.Minute); len(lost) > 0 || err != nil {
 		t.Fatalf("with none heard: %v, %v", lost, err)
 	}
-	check(t, errOf(s.Heard(ctx, "b", b.Epoch, b.Offer)))
+	check(t, errOf(s.Heard(ctx, "b", b.Epoch, b.Offer, 0)))
 	lost, err := s.LoseHosts(ctx, time.Minute)
 	orphans, orphansErr := s.Orphans(ctx)
-	stale, staleErr := s.Heard(ctx, "a", a.Epoch, a.Offer)
+	stale, staleErr := s.Heard(ctx, "a", a.Epoch, a.Offer, 0)
 	if check(t, err, orphansErr, staleErr); !slices.Equal(lost, []string{"a"}) || len(orphans) != 1 || !orphans[0].Lost || !stale.Lost {
 		t.Fatal(lost, orphans, stale)
 	}
 	check(t, s.Unplace(ctx, orphans[0]))
-	if back, err := s.Heard(ctx, "a", stale.Epoch, a.Offer); err != nil || back.Lost || back.PromisedMiB != 0 {
+	if back, err := s.Heard(ctx, "a", stale.Epoch, a.Offer, 0); err != nil || back.Lost || back.PromisedMiB != 0 {
 		t.Error(back, err)
 	}
 }
@@ -317,5 +317,15 @@ func TestClusterWritesHappenOnceThroughCrashes(t *testing.T) {
 	var total int64
 	if check(t, s.readers.QueryRowContext(ctx, `SELECT sum(balance) FROM accounts`).Scan(&total)); total != acked.Load() || total == 0 {
 		t.Errorf("%d were acknowledged, and %d happened", acked.Load(), total)
+	}
+}
+
+func TestClusterHostOutlastsTheLongestLeaseItWasGiven(t *testing.T) {
+	s, _ := replicas(t)
+	ctx, h := t.Context(), addHost(t, s, "a", Offer{})
+	check(t, errors.Join(errOf(s.Heard(ctx, h.ID, h.Epoch, h.Offer, 2*time.Hour)), errOf(s.Heard(ctx, h.ID, h.Epoch, h.Offer, time.Second))))
+	silence(t, s, "hosts", h.ID)
+	if lost, err := s.LoseHosts(ctx, time.Minute); len(lost) > 0 || err != nil || !errors.Is(s.RemoveHost(ctx, h.ID, time.Minute), ErrInUse) {
+		t.Error(lost, err)
 	}
 }

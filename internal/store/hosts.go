@@ -115,10 +115,11 @@ func freeSlice(all netip.Prefix, bits int, hosts []*Host) (netip.Prefix, bool) {
 
 // Heard records a host's offer, made in an epoch. That counts as a sign of life only if the epoch
 // is still the host's, and then brings back one that was lost. It returns the host as it now is.
-func (s *Store) Heard(ctx context.Context, id string, epoch int64, offer Offer) (*Host, error) {
-	h, err := queryOne[Host](ctx, s.readers, `UPDATE hosts SET seen_at = now(), lost = FALSE,
+// Nobody gives it up within patience, since replicas' timeouts differ while that flag is being changed.
+func (s *Store) Heard(ctx context.Context, id string, epoch int64, offer Offer, patience time.Duration) (*Host, error) {
+	h, err := queryOne[Host](ctx, s.readers, `UPDATE hosts SET seen_at = now(), lost = FALSE, patience = greatest($12::interval, seen_at + patience - now()),
 		(labels, machines, ready, leaving, crammed, cpus, limit_mib, limit_vms, report) = ($3::text::jsonb, $4::text::jsonb, $5::text::jsonb, $6, $7, $8, $9, $10, $11::text::jsonb)
-		WHERE id = $1 AND epoch = $2 RETURNING `+hostColumns, append([]any{id, epoch}, offer.fields()...)...)
+		WHERE id = $1 AND epoch = $2 RETURNING `+hostColumns, slices.Concat([]any{id, epoch}, offer.fields(), []any{patience})...)
 	if errors.Is(err, ErrNotFound) {
 		return s.Host(ctx, id)
 	}
@@ -133,7 +134,7 @@ func (s *Store) NoteReady(ctx context.Context, id, key string) error {
 // LoseHosts gives up on those that have been silent for a time, and returns them. If several
 // are and no other has been heard, the fault is more likely here, and it gives up on none.
 func (s *Store) LoseHosts(ctx context.Context, silence time.Duration) ([]string, error) {
-	const silent = `NOT lost AND seen_at < now() - $1 * interval '1 second'`
+	const silent = `NOT lost AND seen_at < now() - greatest(patience, $1 * interval '1 second')`
 	return queryTexts(ctx, s.readers, `UPDATE hosts SET lost = TRUE, epoch = DEFAULT, vms = 0, vcpus = 0, promised_mib = 0 WHERE `+silent+`
 		AND (SELECT count(*) = 1 OR max(seen_at) > now() - $1 * interval '0.5 second' FROM hosts WHERE NOT lost) RETURNING id`, silence.Seconds())
 }
@@ -146,7 +147,7 @@ func (s *Store) SetDraining(ctx context.Context, id string, draining bool) (*Hos
 // RemoveHost forgets one that has been silent for a time, or that is draining and has no VM.
 // It fails with ErrInUse for any other.
 func (s *Store) RemoveHost(ctx context.Context, id string, silence time.Duration) error {
-	_, err := queryOne[text](ctx, s.readers, `DELETE FROM hosts WHERE id = $1 AND (lost OR seen_at < now() - $2 * interval '1 second' OR ((draining OR leaving) AND vms = 0)) RETURNING id`,
+	_, err := queryOne[text](ctx, s.readers, `DELETE FROM hosts WHERE id = $1 AND (lost OR seen_at < now() - greatest(patience, $2 * interval '1 second') OR ((draining OR leaving) AND vms = 0)) RETURNING id`,
 		id, silence.Seconds())
 	if errors.Is(err, ErrNotFound) {
 		return ErrInUse

@@ -76,11 +76,11 @@ func (s *Store) SetKey(ctx context.Context, owner, name, secret string) error {
 	})
 }
 
-// KeyState reports whether an owner has a valid key of a name, and whether secret is one that has been revoked.
-func (s *Store) KeyState(ctx context.Context, owner, name, secret string) (has, revoked bool, err error) {
+// KeyState reports whether an owner has a valid key of a name, and whether secret is one of its valid keys.
+func (s *Store) KeyState(ctx context.Context, owner, name, secret string) (has, valid bool, err error) {
 	err = s.readers.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM api_keys WHERE owner = $1 AND name = $2 AND revoked_at IS NULL),
-		EXISTS (SELECT 1 FROM api_keys WHERE hash = $3 AND revoked_at IS NOT NULL)`, owner, name, hashKey(secret)).Scan(&has, &revoked)
-	return has, revoked, err
+		EXISTS (SELECT 1 FROM api_keys WHERE hash = $3 AND owner = $1 AND revoked_at IS NULL)`, owner, name, hashKey(secret)).Scan(&has, &valid)
+	return has, valid, err
 }
 
 // AddKey records an API key, or fails with ErrTooMany.

@@ -73,6 +73,11 @@ func OpenPostgres(ctx context.Context, url string) (_ *Store, err error) {
 	}
 	s := &Store{Clock: time.Now, pg: pg, writer: pg.open(), readers: pool{pg.open(), pg}}
 	if err := s.migratePostgres(ctx); err != nil {
+		if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "42501" {
+			err = fmt.Errorf("%w; make %s its owner", refusal, conn.User)
+		} else if ok && !isOutage(err) { // which may come after the failures of other ways to connect
+			err = refusal
+		}
 		return nil, errors.Join(fmt.Errorf("open the database %s at %s: %w", conn.Database, conn.Host, err), s.Close())
 	}
 	return s, nil

@@ -116,6 +116,18 @@ func TestClusterRefusesMistakes(t *testing.T) {
 	run("host", "--join", replica.URL, "--token", c.Token(), "--label", "a b=c").failed(t, 1, "label")
 	mayfly(t, "host", "--join", replica.URL, "--token", c.Token(), "--data-dir", srv.DataDir()).failed(t, 1, "admin migrate")
 
+	stray := must(testbed.NewServer(nil))(t)
+	check(t, c.GiveKeys(stray))
+	stray.Key = "mf_" + strings.Repeat("x", 32)
+	check(t, os.WriteFile(filepath.Join(stray.DataDir(), "admin.key"), []byte(stray.Key), 0o600))
+	check(t, c.Adopt(stray))
+	contains(t, "a replica with another admin.key", stray.Log(), "--replace-admin-key")
+	must(replica.Client.Whoami(t.Context()))(t)
+	c.Flags = append(c.Flags, "--replace-admin-key")
+	check(t, cmp.Or(stray.Stop(), c.Relaunch(stray)))
+	refused(t, errorOf(replica.Client.Whoami(t.Context())), api.ReasonUnauthorized)
+	check(t, cmp.Or(replica.Stop(), c.Relaunch(replica)))
+
 	run("serve", "--database", c.DatabaseURL).failed(t, 1, "needs --bucket")
 	run("serve", "--host-timeout", "1m").failed(t, 1, "--database")
 	serve := func(database, bucket string, more ...string) outcome {
@@ -129,5 +141,6 @@ func TestClusterRefusesMistakes(t *testing.T) {
 	keys := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(keys, "secret.key"), []byte(strings.Repeat("x", 32)), 0o600))
 	serve(c.DatabaseURL, c.BucketURL, "--keys-dir", keys).failed(t, 1, "is not this cluster's")
+	serve(c.Postgres.URL("absent"), c.BucketURL, "--keys-dir", keys+"/new").failed(t, 1, `"absent" does not exist`)
 	serve(c.DatabaseURL, strings.Replace(c.BucketURL, "/shared", "/other", 1), "--keys-dir", replica.DataDir()).failed(t, 1, "not the bucket")
 }

@@ -102,7 +102,7 @@ func (s *steward) poll(ctx context.Context) error {
 	h, err := s.store.Heard(ctx, s.peer.id, report.Epoch, store.Offer{
 		Labels: merged(report.Labels), Machines: report.Machines, Ready: report.Ready, Leaving: report.Leaving, Crammed: report.Crammed,
 		CPUs: report.CPUs, LimitMiB: report.LimitMiB, LimitVMs: report.LimitVMs, Report: facts,
-	})
+	}, s.Timeout)
 	if err != nil {
 		return err
 	}

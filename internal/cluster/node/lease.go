@@ -61,14 +61,21 @@ func (n *Node) renew(l lease) error {
 	return n.host.Lease(time.Now().Add(l.left()))
 }
 
-func (n *Node) keepLease(ctx context.Context) {
+func (n *Node) keepLease(ctx context.Context, timeout time.Duration) {
+	alone := time.NewTimer(timeout)
+	defer alone.Stop()
 	for was := n.leased(); ; {
 		select {
 		case <-time.After(100 * time.Millisecond):
+		case <-alone.C:
+			n.log.Warn("no replica calls this host; check that they can reach it, and if it has been removed, stop it or start it with --join and --token")
 		case <-ctx.Done():
 			return
 		}
 		is := n.leased()
+		if is {
+			alone.Reset(timeout / 4)
+		}
 		if n.host.StandStill(ctx, !is); is && !was {
 			n.log.Info("in touch with the cluster")
 		} else if was && !is {

@@ -66,10 +66,11 @@ func New(ctx context.Context, h *host.Host, m Membership, labels map[string]stri
 func (n *Node) Serve(ctx context.Context, listener net.Listener, id wire.Identity) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	workers.Go(func() { n.keepLease(ctx) })
+	timeout := n.membership.Timeout
+	workers.Go(func() { n.keepLease(ctx, timeout) })
 	workers.Go(func() { n.keepDeaths(ctx) })
 	answer := methods.Of(n)
-	id.Serve(ctx, listener, n.membership.ReplicaKey, Patience(n.membership.Timeout),
+	id.Serve(ctx, listener, n.membership.ReplicaKey, Patience(timeout),
 		func(ctx context.Context, method string, args json.RawMessage, streams protocol.Streams) (any, error) {
 			switch {
 			case unleased[method] || n.leased():

@@ -51,6 +51,7 @@ CREATE TABLE hosts (
     lost          BOOLEAN NOT NULL DEFAULT FALSE,
     draining      BOOLEAN NOT NULL DEFAULT FALSE,          -- the operator's word; "leaving" in its report is its own
     seen_at       TIMESTAMPTZ NOT NULL DEFAULT now(),
+    patience      INTERVAL NOT NULL DEFAULT '0',           -- how long after that it may have a lease, from any replica
     steward       word REFERENCES replicas (id) ON DELETE SET NULL,
     steward_since TIMESTAMPTZ NOT NULL DEFAULT now(),
     -- As it last reported.
