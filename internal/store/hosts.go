@@ -117,9 +117,9 @@ func freeSlice(all netip.Prefix, bits int, hosts []*Host) (netip.Prefix, bool) {
 // is still the host's, and then brings back one that was lost. It returns the host as it now is.
 // Nobody gives it up within patience, since replicas' timeouts differ while that flag is being changed.
 func (s *Store) Heard(ctx context.Context, id string, epoch int64, offer Offer, patience time.Duration) (*Host, error) {
-	h, err := queryOne[Host](ctx, s.readers, `UPDATE hosts SET seen_at = now(), lost = FALSE, patience = greatest($12::interval, seen_at + patience - now()),
+	h, err := queryOne[Host](ctx, s.readers, `UPDATE hosts SET seen_at = now(), lost = FALSE, patience = greatest($12 * interval '1 second', seen_at + patience - now()),
 		(labels, machines, ready, leaving, crammed, cpus, limit_mib, limit_vms, report) = ($3::text::jsonb, $4::text::jsonb, $5::text::jsonb, $6, $7, $8, $9, $10, $11::text::jsonb)
-		WHERE id = $1 AND epoch = $2 RETURNING `+hostColumns, slices.Concat([]any{id, epoch}, offer.fields(), []any{patience})...)
+		WHERE id = $1 AND epoch = $2 RETURNING `+hostColumns, slices.Concat([]any{id, epoch}, offer.fields(), []any{patience.Seconds()})...)
 	if errors.Is(err, ErrNotFound) {
 		return s.Host(ctx, id)
 	}

@@ -19,7 +19,7 @@ test("every operation of the API is called, or left out for a reason", () => {
   const source = files.map((name) => read(`../src/${name}`)).join("");
   const called = new Set([...source.matchAll(/transport\.\w+\("([\w-]+)"/g)].map((match) => match[1]));
   const all = Object.values(JSON.parse(read("../../../api/openapi.json")).paths).flatMap(Object.values).map((one) => one.operationId);
-  assert.deepEqual(all.filter((name) => !called.has(name)).sort(), Object.keys(NOT_CALLED));
+  assert.deepEqual(all.filter((name) => !called.has(name)).sort(), Object.keys(NOT_CALLED).sort());
 });
 
 test("the server describes itself", async () => {

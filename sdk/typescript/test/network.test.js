@@ -12,6 +12,7 @@ test("egress rules hold, and are logged and metered", async () => {
   const box = await shared();
   assert.deepEqual(await box.setEgress(["a.test"]), ["a.test"]);
   assert.deepEqual([await box.egress(), box.info.egress], [["a.test"], ["a.test"]]);
+  await box.clearEgressLog(); // of the other tests' traffic
   assert.equal(await sh(box, "busybox wget -qO- http://a.test; busybox wget -qO- http://b.test || echo ' only'"), "a.test only");
   const { entries, rules } = await box.egressLog();
   assert.deepEqual(rules, ["a.test:80"]);

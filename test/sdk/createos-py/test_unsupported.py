@@ -38,9 +38,12 @@ def test_a_method_fails_clearly_and_is_not_retried(counted, name):
 
 
 @pytest.mark.parametrize(
-    ("field", "value"),
-    [("host_id", "local"), ("node_selector", {"a": "b"})],
+    ("field", "value", "status", "message"),
+    [
+        ("host_id", "other", 404, "no host has the id"),
+        ("node_selector", {"a": "b"}, 400, "one machine.*node_selector"),
+    ],
 )
-def test_a_field_is_named(client, field, value):
-    with refused(400, f"does not support {field}"):
+def test_one_machine_has_no_other_host(client, field, value, status, message):
+    with refused(status, message):
         client.create_sandbox(c.CreateSandboxRequest(shape=SHAPE, **{field: value}))
