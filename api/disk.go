@@ -1,5 +1,7 @@
 package api
 
+import "strings"
+
 // DiskKindS3 is the one kind of disk.
 const DiskKindS3 = "s3"
 
@@ -24,6 +26,16 @@ type DiskConfig struct {
 type DiskCredentials struct {
 	AccessKey string `json:"access_key"`
 	SecretKey string `json:"secret_key"`
+}
+
+// Mask hides them in a message. One of under MinMaskedBytes is left, since ordinary words would have it.
+func (c DiskCredentials) Mask(text string) string {
+	for _, key := range []string{c.SecretKey, c.AccessKey} {
+		if len(key) >= MinMaskedBytes {
+			text = strings.ReplaceAll(text, key, "***")
+		}
+	}
+	return text
 }
 
 // DiskRequest registers a bucket that exists.

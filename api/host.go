@@ -39,13 +39,6 @@ type Placement struct {
 // IsZero reports whether any host will do.
 func (p Placement) IsZero() bool { return p.HostID == "" && len(p.NodeSelector) == 0 }
 
-// Limits on a host's id and labels.
-const (
-	MaxHostIDBytes    = 63
-	MaxHostLabels     = 64
-	MaxHostLabelBytes = 253
-)
-
 var (
 	hostID    = regexp.MustCompile(`^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$`)
 	hostLabel = regexp.MustCompile(`^[A-Za-z0-9._/-]*$`)

@@ -166,4 +166,8 @@ const (
 	MaxRelatives      = 500
 	LoadStep          = 10 * time.Second
 	LoadWindow        = time.Hour
+
+	MaxHostIDBytes    = 63
+	MaxHostLabels     = 64
+	MaxHostLabelBytes = 253
 )

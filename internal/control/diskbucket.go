@@ -111,7 +111,7 @@ func (p bucketPlace) probe(ctx context.Context, dial func(ctx context.Context, n
 	if err = cmp.Or(ctx.Err(), err); err == nil {
 		return nil
 	}
-	why := strings.NewReplacer(keys.SecretKey, "***", keys.AccessKey, "***").Replace(p.explain(err))
+	why := keys.Mask(p.explain(err))
 	return invalid("bucket %s cannot be listed at %s: %.400s", p.Bucket, p.Endpoint, why)
 }
 

@@ -155,7 +155,7 @@ func (h *Host) mount(ctx context.Context, ref Ref, spec MountSpec) error {
 
 // describe masks the keys, which an endpoint may quote.
 func (s MountSpec) describe(err error) string {
-	return strings.NewReplacer(s.Credentials.SecretKey, "***", s.Credentials.AccessKey, "***").Replace(err.Error())
+	return s.Credentials.Mask(err.Error())
 }
 
 // Unmount uploads what has been written to open files under path, and then ends the mount

@@ -25,5 +25,6 @@ var meanings = map[api.Reason]string{
 	api.ReasonRegistry:         "A container registry failed or could not be reached",
 	api.ReasonNoCapacity:       "The host has no room. Nothing was done; retry after Retry-After",
 	api.ReasonPreparing:        "An image or its snapshot is being built, and the message has the progress. Repeat the request",
+	api.ReasonUnavailable:      "A host, the database or the bucket is away. Retry after Retry-After",
 	api.ReasonDiskFull:         "The sandbox's disk or the host's is full",
 }

@@ -69,9 +69,13 @@ func (l *link) Open(processID string) error {
 	} else {
 		w.Header().Set("Connection", "Upgrade")
 		w.Header().Set("Upgrade", l.protocol)
-		w.WriteHeader(http.StatusSwitchingProtocols)
+		// The answer comes second: until this, net/http takes a client that half-closes for one that has gone.
 		conn, buffered, err := w.Hijack()
 		if err != nil {
+			return err
+		}
+		answer := http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: w.Header()}
+		if err := cmp.Or(answer.Write(buffered), buffered.Flush()); err != nil {
 			return err
 		}
 		early, _ := buffered.Peek(buffered.Reader.Buffered())

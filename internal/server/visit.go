@@ -3,6 +3,7 @@
 package server
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -63,6 +64,11 @@ type recorder struct {
 func (w *recorder) WriteHeader(status int) {
 	w.status = cmp.Or(w.status, status)
 	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	w.status = cmp.Or(w.status, http.StatusSwitchingProtocols)
+	return http.NewResponseController(w.ResponseWriter).Hijack()
 }
 
 func (w *recorder) Unwrap() http.ResponseWriter { return w.ResponseWriter }
