@@ -64,7 +64,7 @@ func TestEachCaseHasAResult(t *testing.T) {
 		judged{sums(sum + "; 1 / 0"), "failed: failed failed failed", "status 1"},
 		judged{sums("import os; os.rmdir('/tmp/work'); print(3)"), "failed: passed failed failed", "could not be started"},
 	)
-	request.FailFast = true
+	request.FailFast, request.TimeLimitMS = true, 10_000 // so that the flood meets the limit on output first
 	judgePrograms(t, request,
 		judged{asserts("f = lambda n: n | 1"), "failed: passed failed skipped", ""},
 		judged{sums("print(3)"), "failed: passed failed skipped", ""},

@@ -20,6 +20,8 @@ import (
 	"syscall"
 	"time"
 
+	_ "github.com/jackc/pgx/v5/stdlib" // for Database
+
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/client"
 	"github.com/mayfly-vm/mayfly/internal/crash"
