@@ -172,7 +172,9 @@ func (c *Control) replaceVM(ctx context.Context, sb *store.Sandbox, template hos
 	c.mountDisks(ctx, running)
 	c.listenTo(running)
 	c.adoptProcesses(running, spec.Same)
-	c.releaseLater(sb.Saved)
+	if c.releaseLater(sb.Saved); spec.Same && template.Saved != sb.Saved {
+		c.releaseLater(template.Saved)
+	}
 	if err := c.stop(ctx, refOf(sb), "was rolled back"); !fleet.Unreachable(err) { // or its steward sees to it
 		return running, err
 	}

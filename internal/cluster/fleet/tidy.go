@@ -39,9 +39,10 @@ func (s *steward) tidy(ctx context.Context) error {
 	assigned, assignedErr := s.store.AssignedTo(ctx, s.peer.id)
 	present := slices.Concat(has.Saved, has.Images)
 	named, namedErr := s.store.Named(ctx, present, false)
+	fallbacks, fallbacksErr := s.store.Named(ctx, has.Saved, true)
 	copies, copiesErr := s.store.CopiesOn(ctx, s.peer.id)
 	wants, wantsErr := s.store.Wants(ctx, has.Templates, has.Uploads)
-	if err := errors.Join(assignedErr, namedErr, copiesErr, wantsErr); err != nil {
+	if err := errors.Join(assignedErr, namedErr, fallbacksErr, copiesErr, wantsErr); err != nil {
 		return err
 	}
 	for _, a := range assigned {
@@ -68,7 +69,7 @@ func (s *steward) tidy(ctx context.Context) error {
 			if named[name] || young {
 				wanted.Images[name] = c == nil || !c.InBucket
 			}
-		} else if !named[name] || slices.Contains(shed, name) {
+		} else if (!named[name] && (!young || !fallbacks[name])) || slices.Contains(shed, name) { // a resume may be going back to that
 			gone, err = append(gone, name), errors.Join(err, errorOf(call(ctx, s.Fleet, s.peer, node.Drop, name)))
 		}
 	}
