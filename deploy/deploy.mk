@@ -1,6 +1,7 @@
 .PHONY: test-chart
 
 test-chart: build $(TOOLS)/kubernetes
+	@scripts/install-packages systemd=systemd-analyze
 	go test -gcflags=all=-dwarf=false -tags chart -count=1 -v ./test/deploy | grep --line-buffered -v '^=== '
 
 $(TOOLS)/kubernetes:
