@@ -168,4 +168,4 @@ test/sdk/node_modules: test/sdk/package-lock.json | test-packages
 
 include sdk/python/sdk.mk sdk/typescript/sdk.mk
 
--include test/services/services.mk deploy/deploy.mk
+-include test/services/services.mk test/soak/soak.mk deploy/deploy.mk
