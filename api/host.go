@@ -28,6 +28,8 @@ type Host struct {
 	Address string            `json:"address,omitempty" doc:"For operators"`
 	Version string            `json:"version,omitempty" doc:"For operators"`
 	VMM     string            `json:"vmm,omitempty" doc:"For operators"`
+
+	Obstacle string `json:"obstacle,omitempty" doc:"Only in the answer to a drain, which may be repeated: what keeps the drain from ending, if anything but time does"`
 }
 
 // Placement says where in a cluster a sandbox may run. Only an operator may give it.

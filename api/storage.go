@@ -37,7 +37,7 @@ type Usage struct {
 type DiskUsage struct {
 	Items      []Usage `json:"items" doc:"Largest first"`
 	TotalBytes int64   `json:"total_bytes"`
-	FreeBytes  int64   `json:"free_bytes"`
+	FreeBytes  int64   `json:"free_bytes" doc:"In a cluster, the sum over its hosts"`
 	Reflinks   bool    `json:"reflinks" doc:"If true, items share blocks, which are counted in each"`
 }
 

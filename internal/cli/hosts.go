@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,16 +71,19 @@ func (a *app) hostVerb(use, short string, act func(*client.Client, context.Conte
 func (a *app) drainCommand() *cobra.Command {
 	var (
 		wait    bool
-		timeout time.Duration
+		timeout = 30 * time.Minute
 	)
 	cmd := a.hostVerb("drain HOST", "Give a host no new work, and move its sandboxes to others", func(c *client.Client, ctx context.Context, id string) (api.Host, error) {
 		h, err := c.DrainHost(ctx, id)
+		if h.Obstacle != "" {
+			warn("for now, %s", h.Obstacle)
+		}
 		for deadline := time.Now().Add(timeout); err == nil && wait && !h.Drained; {
 			switch {
 			case h.Status != api.HostDraining:
 				return h, fmt.Errorf("%s is %s, and no longer draining", id, h.Status)
 			case time.Now().After(deadline):
-				return h, fmt.Errorf("%s is still draining, with %d sandboxes; one stays while no other host could take it, or the bucket is down", id, h.VMCount)
+				return lateDrain(ctx, c, id)
 			}
 			time.Sleep(time.Second / 4)
 			h, err = findHost(ctx, c, id)
@@ -89,10 +93,29 @@ func (a *app) drainCommand() *cobra.Command {
 	cmd.Long = cmd.Short + `.
 
 Each is paused, uploaded and resumed, so it keeps its memory and processes. Its
-open connections end, and its address changes.`
+open connections end, and its address changes. It stays where it is while no other
+host can take it, or the bucket is down; the command says which.`
 	cmd.Flags().BoolVar(&wait, "wait", false, "return when nothing is left on it that would be lost")
-	cmd.Flags().DurationVar(&timeout, "timeout", 30*time.Minute, "with --wait, fail after this long; the drain goes on")
+	cmd.Flags().Func("timeout", "with --wait: fail after this `duration`; the drain goes on (default 30m)", func(text string) (err error) {
+		if timeout, err = parseDuration(text); err != nil {
+			return errors.New("give a duration, such as 30s or 5m")
+		}
+		return nil
+	})
 	return cmd
+}
+
+// lateDrain asks for a drain again, since only that answer says what holds it up.
+func lateDrain(ctx context.Context, c *client.Client, id string) (api.Host, error) {
+	h, err := c.DrainHost(ctx, id)
+	if err != nil || h.Drained {
+		return h, err
+	}
+	why := "they are being moved, or serve a build or the judge; wait again"
+	if h.VMCount == 0 {
+		why = "what it saved is still being uploaded; wait again"
+	}
+	return h, fmt.Errorf("%s is still draining, with %s: %s", id, counted(h.VMCount, "sandbox"), cmp.Or(h.Obstacle, why))
 }
 
 func findHost(ctx context.Context, c *client.Client, id string) (api.Host, error) {

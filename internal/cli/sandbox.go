@@ -107,22 +107,42 @@ func (a *app) listCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		columns := 6
 		if quiet {
-			columns = 1
-		} else if wide {
-			columns = 7
+			return printIDs(format, found, idOfSandbox)
 		}
-		return format.print(found, func(t *table) {
-			if !quiet {
-				t.row([]any{"ID", "NAME", "STATUS", "SHAPE", "ROOTFS", "CREATED", "LABELS"}[:columns]...)
-			}
-			for _, sb := range found {
-				t.row([]any{sb.ID, sb.Name, sb.Status, sb.Shape, sb.Rootfs, localTime(&sb.CreatedAt), pairs(sb.Labels)}[:columns]...)
-			}
-		})
+		return format.print(found, func(t *table) { tabulateSandboxes(t, found, wide) })
 	})
 	return cmd
+}
+
+func tabulateSandboxes(t *table, all []api.Sandbox, withLabels bool) {
+	inCluster := slices.ContainsFunc(all, func(sb api.Sandbox) bool { return sb.HostID != "" })
+	row := func(host, durable, labels string, cells ...any) {
+		if inCluster {
+			cells = append(cells, host, durable)
+		}
+		if withLabels {
+			cells = append(cells, labels)
+		}
+		t.row(cells...)
+	}
+	row("HOST", "DURABLE", "LABELS", "ID", "NAME", "STATUS", "SHAPE", "ROOTFS", "CREATED")
+	for _, sb := range all {
+		row(sb.HostID, durability(sb), pairs(sb.Labels), sb.ID, sb.Name, sb.Status, sb.Shape, sb.Rootfs, localTime(&sb.CreatedAt))
+	}
+}
+
+// durability says how much of a sandbox would outlive its host.
+func durability(sb api.Sandbox) string {
+	switch {
+	case sb.Status.Ended():
+		return ""
+	case sb.Durable:
+		return "yes"
+	case sb.DurableAt != nil:
+		return "as of " + localTime(sb.DurableAt)
+	}
+	return "no"
 }
 
 func localTime(t *api.Time) string {

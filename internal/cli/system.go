@@ -27,7 +27,8 @@ func (a *app) dfCommand() *cobra.Command {
 		return format.print(usage, func(t *table) {
 			counts, sizes := map[api.StoredKind]int{}, map[api.StoredKind]int64{}
 			head := []any{"KIND", "SIZE", "ALSO USED BY", "NAME", "ID", "HOST"}
-			if !slices.ContainsFunc(usage.Items, func(item api.Usage) bool { return item.Host != "" }) {
+			inCluster := slices.ContainsFunc(usage.Items, func(item api.Usage) bool { return item.Host != "" })
+			if !inCluster {
 				head = head[:5]
 			}
 			t.row(head...)
@@ -46,7 +47,11 @@ func (a *app) dfCommand() *cobra.Command {
 			} else {
 				t.row("in all", size(usage.TotalBytes))
 			}
-			t.row("free", size(usage.FreeBytes))
+			if inCluster {
+				t.row("free", size(usage.FreeBytes), "on all hosts together: any one may have much less")
+			} else {
+				t.row("free", size(usage.FreeBytes))
+			}
 		})
 	})
 	return cmd

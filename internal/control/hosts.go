@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -89,10 +91,41 @@ func (c *Control) changeHost(ctx context.Context, id string, act func(*store.Hos
 
 // Drain has a host take no new work, and its sandboxes moved as others have room. Without draining, it ends that.
 func (c *Control) Drain(ctx context.Context, id string, draining bool) (api.Host, error) {
-	return c.changeHost(ctx, id, func(*store.Host) (*store.Host, error) {
+	var marked *store.Host
+	view, err := c.changeHost(ctx, id, func(*store.Host) (_ *store.Host, err error) {
 		defer c.later(taskSweep, "", "")
-		return c.store.SetDraining(ctx, id, draining)
+		marked, err = c.store.SetDraining(ctx, id, draining)
+		return marked, err
 	})
+	if err == nil && draining && view.Status == api.HostDraining && !view.Drained {
+		view.Obstacle, err = c.obstacleToDrain(ctx, marked)
+	}
+	return view, err
+}
+
+// obstacleToDrain says which of the conditions in turnToMove does not hold, if any.
+func (c *Control) obstacleToDrain(ctx context.Context, from *store.Host) (string, error) {
+	if _, err := c.bucket.Claim(ctx); err != nil {
+		return fmt.Sprintf("the bucket is not working (%v)", err), nil
+	}
+	if from.Leaving { // its sandboxes are paused, room or not
+		return "", nil
+	}
+	const few = 32
+	vms, err := c.store.AssignedTo(ctx, from.ID)
+	vms = slices.DeleteFunc(vms, func(vm *store.Assigned) bool { return !vm.Wanted || vm.Kind != store.KindUser })
+	for _, vm := range vms[:min(len(vms), few)] {
+		sb, err := c.store.AnySandbox(ctx, vm.SandboxID)
+		if err != nil {
+			return "", err
+		}
+		if fits, err := c.fleet.HasRoom(ctx, sb, from); err != nil {
+			return "", err
+		} else if !fits {
+			return fmt.Sprintf("no other host can take sandbox %s, which needs room for %d MiB, the same monitor and model of CPU, and the labels of its node_selector; add a host, or pause or destroy it", sb.ID, sb.MemMiB), nil
+		}
+	}
+	return "", err
 }
 
 // RemoveHost forgets one that is dead or drained.

@@ -423,7 +423,7 @@ func TestClusterSurvivesItsBucketsFaults(t *testing.T) {
 	equal(t, "its status", w.refresh().Status, api.StatusPaused)
 	w.resumeOn("a")
 	w.testify()
-	must(w.server.Client.DrainHost(ctx, "a"))(t)
+	contains(t, "what holds up a drain", must(w.server.Client.DrainHost(ctx, "a"))(t).Obstacle, "the bucket is not working")
 	time.Sleep(3 * time.Second)
 	equal(t, "one that could not be moved", w.refresh().Status, api.StatusRunning)
 	must(w.server.Client.UndrainHost(ctx, "a"))(t)
@@ -501,4 +501,10 @@ func TestClusterHostKeepsWhatHasNowhereToGo(t *testing.T) {
 	for _, b := range all {
 		equal(t, b.Name, b.refresh().Status, api.StatusRunning)
 	}
+	run := func(args ...string) outcome {
+		return newCLI(t, args...).env("MAYFLY_URL="+s.URL, "MAYFLY_API_KEY="+s.Key).run()
+	}
+	run("admin", "host", "drain", "a", "--wait", "--timeout", "1s").failed(t, 1, "still draining, with 3 sandboxes: no other host can take sandbox sb-")
+	contains(t, "the list", strings.Join(strings.Fields(run("sandbox", "list").ok(t)), " "), "HOST DURABLE", " a no", " b as of ")
+	contains(t, "df", run("system", "df").ok(t), "on all hosts together")
 }

@@ -472,6 +472,7 @@ class Usage:
 @dataclass(frozen=True, kw_only=True)
 class DiskUsage:
     free_bytes: int
+    """In a cluster, the sum over its hosts."""
     items: list[Usage]
     """Largest first."""
     reflinks: bool

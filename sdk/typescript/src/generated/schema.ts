@@ -361,7 +361,10 @@ export interface components {
             name: string;
         };
         DiskUsage: {
-            /** Format: int64 */
+            /**
+             * Format: int64
+             * @description In a cluster, the sum over its hosts
+             */
             free_bytes: number;
             /** @description Largest first */
             items: components["schemas"]["Usage"][];
@@ -1135,6 +1138,8 @@ export interface components {
              * @description Memory for VMs
              */
             mem_mib: number;
+            /** @description Only in the answer to a drain, which may be repeated: what keeps the drain from ending, if anything but time does */
+            obstacle?: string;
             /** @description As in /v1/rootfs */
             rootfses: string[];
             /**
