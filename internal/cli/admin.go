@@ -23,30 +23,34 @@ func (a *app) adminCommand() *cobra.Command {
   mayfly admin settings --billing on
   mayfly admin top-up ann 250 --note 'invoice 17'
   MAYFLY_ACCOUNT=ann mayfly sandbox list`
-	return cmd
+	return defineTerms(cmd)
+}
+
+func quotaNames() string {
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(api.AllQuotas()), "[]"), " ", ", ")
 }
 
 // addQuotas adds a repeatable NAME=LIMIT flag. If reset is not nil, a limit may be "default".
 func addQuotas(cmd *cobra.Command, name, usage string, into *api.Quotas, reset *[]api.Quota) {
-	words := "unlimited"
+	words := "a whole number or unlimited"
 	if reset != nil {
-		words += " or default"
+		words = "a whole number, unlimited or default"
 	}
-	usage = fmt.Sprintf("%s, as `NAME=LIMIT` (repeatable); NAME is one of %v, and LIMIT a number, or %s", usage, api.AllQuotas(), words)
+	usage = fmt.Sprintf("%s, as `NAME=LIMIT` (repeatable); NAME is one of %s; LIMIT is %s", usage, quotaNames(), words)
 	cmd.Flags().Func(name, usage, func(text string) error {
 		key, value, _ := strings.Cut(text, "=")
 		quota := api.Quota(strings.ReplaceAll(key, "-", "_"))
 		limit, err := strconv.ParseInt(value, 10, 64)
 		switch {
 		case !slices.Contains(api.AllQuotas(), quota):
-			return fmt.Errorf("the quotas are %v", api.AllQuotas())
+			return errors.New("the quotas are " + quotaNames())
 		case value == "default" && reset != nil:
 			*reset = append(*reset, quota)
 			return nil
 		case value == "unlimited":
 			limit = api.Unlimited
 		case err != nil || limit < 0:
-			return errors.New("give it as NAME=LIMIT, with a whole number, or " + words)
+			return errors.New("give it as NAME=LIMIT, where LIMIT is " + words)
 		}
 		if *into == nil {
 			*into = api.Quotas{}
@@ -57,7 +61,7 @@ func addQuotas(cmd *cobra.Command, name, usage string, into *api.Quotas, reset *
 }
 
 func addRole(cmd *cobra.Command, role *api.Role) {
-	cmd.Flags().Func("role", "`user`, or operator to manage the server and act for any account", func(text string) error {
+	cmd.Flags().Func("role", "its `role`: user, as a new account is by default, or operator, which manages the server and can act for any account", func(text string) error {
 		if *role = api.Role(text); *role != api.RoleUser && *role != api.RoleOperator {
 			return errors.New("it must be user or operator")
 		}
@@ -67,9 +71,12 @@ func addRole(cmd *cobra.Command, role *api.Role) {
 
 func (a *app) createAccountCommand() *cobra.Command {
 	var request api.AccountRequest
-	cmd := &cobra.Command{Use: "create ID", Short: "Make an account, and print its first API key; that cannot be shown again", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "create ACCOUNT", Short: "Make an account, and print its first API key; that cannot be shown again", Args: arguments(1, 1)}
+	explain(cmd, `ACCOUNT is its id: lower-case letters, digits and . _ @ + -. It has the server's
+default quotas, except those that --quota sets.`,
+		"mayfly admin account create ann --quota sandboxes=10 --quota vcpus=8")
 	addRole(cmd, &request.Role)
-	addQuotas(cmd, "quota", "limit it", &request.Quotas, nil)
+	addQuotas(cmd, "quota", "set a quota", &request.Quotas, nil)
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		request.ID = args[0]
@@ -123,6 +130,7 @@ func (f *format) printAccount(account api.Account, err error) error {
 
 func (a *app) listAccountsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List accounts", Args: arguments(0, 0)}
+	explain(cmd, "", "mayfly admin account list")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		all, err := c.Accounts(ctx, 0, 0)
@@ -140,7 +148,8 @@ func (a *app) listAccountsCommand() *cobra.Command {
 }
 
 func (a *app) getAccountCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get ID", Short: "Describe an account", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "get ACCOUNT", Short: "Describe an account", Args: arguments(1, 1)}
+	explain(cmd, "It shows the role, the quotas with their use, and the balance if billing is on.", "mayfly admin account get ann")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		return format.printAccount(c.GetAccount(ctx, args[0]))
@@ -150,6 +159,7 @@ func (a *app) getAccountCommand() *cobra.Command {
 
 func (a *app) whoamiCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "whoami", Short: "Describe your account: its quotas, their use, and its balance", Args: arguments(0, 0)}
+	explain(cmd, "", "mayfly whoami")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		return format.printAccount(c.Account(ctx))
@@ -159,13 +169,20 @@ func (a *app) whoamiCommand() *cobra.Command {
 
 func (a *app) editAccountCommand() *cobra.Command {
 	var edit api.AccountEdit
-	cmd := &cobra.Command{Use: "edit ID", Short: "Change an account's role or quotas, or suspend it", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "edit ACCOUNT", Short: "Change an account's role or quotas, or suspend it", Args: arguments(1, 1)}
+	explain(cmd, `Lowering a quota ends nothing that is running. Accounts are never deleted: suspend
+one instead.`,
+		"mayfly admin account edit ann --quota sandboxes=20 --quota vcpus=default", "mayfly admin account edit ann --suspend")
 	addRole(cmd, &edit.Role)
-	addQuotas(cmd, "quota", "limit it", &edit.Quotas, &edit.ResetQuotas)
+	addQuotas(cmd, "quota", "set a quota", &edit.Quotas, &edit.ResetQuotas)
 	suspend := cmd.Flags().Bool("suspend", false, "refuse its keys and pause its sandboxes; nothing is deleted")
 	restore := cmd.Flags().Bool("unsuspend", false, "undo --suspend")
-	cmd.MarkFlagsMutuallyExclusive("suspend", "unsuspend")
-	cmd.MarkFlagsOneRequired("role", "quota", "suspend", "unsuspend")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed("suspend") && cmd.Flags().Changed("unsuspend") {
+			return usageError(cmd, errors.New("give only one of --suspend and --unsuspend"))
+		}
+		return needChange(cmd)
+	}
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		if edit.Suspended = given(cmd, "suspend", *suspend); *restore {
@@ -179,6 +196,9 @@ func (a *app) editAccountCommand() *cobra.Command {
 func (a *app) topUpCommand() *cobra.Command {
 	var topUp api.TopUp
 	cmd := &cobra.Command{Use: "top-up ACCOUNT CREDITS", Short: "Add credit to an account, and print its balance", Args: arguments(2, 2)}
+	explain(cmd, `CREDITS is a number such as 500 or 0.25. Credit is spent only while billing is on;
+see 'mayfly admin settings'.`,
+		"mayfly admin top-up ann 250 --note 'invoice 17' --id payment-17", "mayfly admin top-up ann 10 --deduct")
 	cmd.Flags().StringVar(&topUp.Note, "note", "", "`text` for its ledger")
 	cmd.Flags().StringVar(&topUp.IdempotencyKey, "id", "", "a payment's `id`; a repeat with the same one, for the same account, adds nothing")
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -187,7 +207,7 @@ func (a *app) topUpCommand() *cobra.Command {
 		}
 		return usageError(cmd, err)
 	})
-	deduct := cmd.Flags().Bool("deduct", false, "take the credits away")
+	deduct := cmd.Flags().Bool("deduct", false, "take CREDITS away instead")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
 		if topUp.Amount, err = api.ParseCredits(args[1]); err != nil {

@@ -146,7 +146,7 @@ func addSeconds(cmd *cobra.Command, seconds *int, name string, limit time.Durati
 	cmd.Flags().Func(name, usage, func(text string) error {
 		duration, err := parseDuration(text)
 		if err != nil || duration < time.Second || duration > limit {
-			return fmt.Errorf("give a duration from 1s to %v, such as 30s or 5m", limit)
+			return fmt.Errorf("give a duration from 1s to %s, such as 30s or 5m", brief(limit))
 		}
 		*seconds = int(duration / time.Second)
 		return nil
@@ -164,16 +164,18 @@ func (a *app) buildCommand() *cobra.Command {
 
 CONTEXT is the directory that COPY reads: by default, the Dockerfile's. It is sent
 without what .dockerignore names. An earlier template named NAME is replaced once
-this one is ready. Ctrl-C ends the build and deletes it.`,
+this one is ready. Ctrl-C ends the build and deletes it.
+
+To use the template, give NAME to --rootfs.`,
 		Example: "  mayfly template build app .\n  mayfly template build web --base app --start 'npm start' --ready-port 3000",
 	}
 	r.addFlags(cmd, "the `Dockerfile`, or - for stdin (default CONTEXT/Dockerfile)")
 	flags := cmd.Flags()
-	flags.StringVar(&r.Base, "base", "", "begin with this `image`, where there is no Dockerfile or that has no FROM")
+	flags.StringVar(&r.Base, "base", "", "begin with this `image`, if there is no Dockerfile, or it has no FROM")
 	flags.StringArrayVar(&r.Egress, "egress", nil, "let the build's steps reach only what this `rule` allows (repeatable)")
 	flags.StringVar(&r.Shape, "shape", "", "the `shape` to have ready; any other is prepared on first use (default "+api.DefaultShape+")")
 	addSeconds(cmd, &r.TimeoutSeconds, "timeout", api.MaxBuildTimeout, "fail the build after this `duration` (default 1h)")
-	addCommandFlag(cmd, &start.Command, "start", "have this `command` already running in every sandbox; for sh, or a JSON array")
+	addCommandFlag(cmd, &start.Command, "start", "have this `command` already running in every sandbox: a line for sh, or a JSON array")
 	addCommandFlag(cmd, &start.ReadyCommand, "ready", "with --start: wait until this `command` succeeds")
 	flags.IntVar(&start.ReadyPort, "ready-port", 0, "with --start: wait until this `port` takes connections")
 	addSeconds(cmd, &start.TimeoutSeconds, "ready-timeout", api.MaxReadyTimeout, "with --start: wait for this `duration` at most (default 5m)")

@@ -18,6 +18,9 @@ func compareCommand() *cobra.Command {
 		Long: `Compare two files of results on the tasks that both have, with a paired test,
 and list the tasks that changed.`,
 	}
+	explain(cmd, `A and B are files that 'mayfly eval', or the HumanEval harness, wrote. The paired
+test says whether chance could explain the difference. No server is needed.`,
+		"mayfly eval compare old.jsonl_results.jsonl new.jsonl_results.jsonl -k 10")
 	k := cmd.Flags().IntP("k", "k", 1, "the k of pass@k")
 	format := addFormat(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -52,8 +52,11 @@ SAMPLES is JSONL, a JSON array or a directory of those, gzipped or not; - is std
 A sample has task_id, and completion or solution. bigcode's generations work too.
 
 Problems may be HumanEval's, MBPP's, EvalPlus's or MultiPL-E's, programs judged on
-stdin and stdout, or general tasks with a test command. docs/scoring.md has the
-formats. An interrupted run continues when it is started again.`,
+stdin and stdout, or general tasks with a test command. The manual has the formats,
+at /docs/scoring.md on any server.
+
+Each sample's verdict goes to SAMPLES_results.jsonl. An interrupted run continues
+when it is started again. The exit status is 1 if a sample could not be judged.`,
 		Example: `  mayfly eval samples.jsonl --problems humaneval -k 1,10
   mayfly eval samples.jsonl --problems mbpp --isolation process --extract
   mayfly eval all.jsonl --problems tasks.jsonl --group-by model --report all.html`,
@@ -67,19 +70,19 @@ formats. An interrupted run continues when it is started again.`,
 	cmd.AddCommand(compareCommand(), reportCommand(), a.debugCommand())
 	flags, o := cmd.Flags(), &e.options
 	flags.StringVar(&e.problemsPath, "problems", "", "the `file` or directory of problems, or one of humaneval, mbpp and mbpp-sanitized")
-	flags.StringVar(&o.Isolation, "isolation", api.IsolationVM, "`vm` gives each sample its own; process, which is quicker, its own process and scratch files")
+	flags.StringVar(&o.Isolation, "isolation", api.IsolationVM, "the `kind`: vm, a fresh VM for each sample; or process, a fresh process in a shared VM, which is quicker")
 	flags.StringVar(&o.Rootfs, "rootfs", "", rootfsUsage+" (default: one that has the language)")
-	flags.StringVar(&o.Shape, "shape", "", "size of the VMs; see 'mayfly sandbox shapes' (default "+api.DefaultShape+")")
+	flags.StringVar(&o.Shape, "shape", "", "`shape` (size) of the VMs; see 'mayfly sandbox shapes' (default "+api.DefaultShape+")")
 	flags.StringVar(&o.Setup, "setup", "", "a shell `command` to run once, as root and with a network, such as 'pip install numpy'")
 	flags.StringArrayVar(&o.SetupEgress, "setup-egress", nil, "let a setup reach only what this `rule` allows (repeatable)")
-	flags.StringSliceVar(&o.Preload, "preload", nil, "Python `modules` to import once, before the snapshot")
-	addTimeout(cmd, &o.TimeLimitMS, api.MaxJudgeTimeLimit, "the time limit, a `duration` at the host's speed (default: the format's; 3s for HumanEval and MBPP)")
-	flags.Int64Var(&o.Seed, "seed", 0, "the `number` that Python's random numbers follow from")
+	flags.StringSliceVar(&o.Preload, "preload", nil, "Python `modules` to import once, ahead of all samples, such as numpy,pandas")
+	addTimeout(cmd, &o.TimeLimitMS, api.MaxJudgeTimeLimit, "each sample's time limit, a `duration` at the host's speed (default: the format's; 3s for HumanEval and MBPP)")
+	flags.Int64Var(&o.Seed, "seed", 0, "the `number` from which each Python sample's random seed is derived")
 	flags.BoolVar(&o.Extract, "extract", false, "take the code out of Markdown fences")
 	flags.BoolVar(&o.AllTests, "all-tests", false, "run a sample's other tests after one has failed")
 	flags.BoolVar(&o.RepeatIdentical, "repeat-identical", false, "run every sample, even those that are the same program")
-	flags.BoolVar(&e.fresh, "fresh", false, "do not continue an interrupted run")
-	flags.IntVarP(&e.jobs, "jobs", "j", 0, "samples to run at once (default: as many as the server takes)")
+	flags.BoolVar(&e.fresh, "fresh", false, "start over, rather than continue an interrupted run")
+	flags.IntVarP(&e.jobs, "jobs", "j", 0, "`number` of samples to run at once (default: as many as the server takes)")
 	flags.StringVar(&e.out, "out", "", "the results `file` (default SAMPLES_results.jsonl)")
 	flags.StringVar(&e.reportPath, "report", "", "also write an HTML report to this `file`")
 	e.addFlags(cmd)

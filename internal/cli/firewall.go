@@ -26,9 +26,11 @@ const rulesHelp = `With no rules a sandbox can reach any public address. With an
   @NAME               a preset of the server's; @none denies all, and '*' allows all`
 
 func (a *app) firewallCommand() *cobra.Command {
-	show := &cobra.Command{Use: "show SANDBOX", Short: "Print a sandbox's egress rules", Args: arguments(1, 1)}
-	reset := &cobra.Command{Use: "clear SANDBOX", Short: "Go back to the server's default, which is usually to allow all", Args: arguments(1, 1)}
-	cmd := group("firewall", "Say what a sandbox may reach, and see what it has tried to",
+	show := &cobra.Command{Use: "show SANDBOX", Aliases: []string{"get"}, Short: "Print a sandbox's egress rules", Args: arguments(1, 1)}
+	explain(show, "* means every public address, and @none means nothing.", "mayfly sandbox firewall show work")
+	reset := &cobra.Command{Use: "clear SANDBOX", Short: "Give a sandbox the server's default rules, which usually allow all", Args: arguments(1, 1)}
+	explain(reset, "To deny everything instead, use 'mayfly sandbox firewall set SANDBOX @none'.", "mayfly sandbox firewall clear work")
+	cmd := group("firewall", "Set what a sandbox may connect to, and see what it has tried",
 		a.printingRules(show, func(ctx context.Context, c *client.Client, id string, _ []string) (api.Egress, error) {
 			return c.Egress(ctx, id)
 		}),
@@ -70,16 +72,19 @@ func (a *app) setRulesCommand() *cobra.Command {
 		Use: "set SANDBOX [RULE...]", Short: "Replace a sandbox's egress rules, and print them", Args: arguments(1, -1),
 		Example: "  mayfly sandbox firewall set work '*.example.com' db.example.com:5432\n  mayfly sandbox firewall set work --from-log",
 	}
-	cmd.Long = cmd.Short + ". Connections that they do not allow are cut.\n\n" + rulesHelp
+	cmd.Long = cmd.Short + ". Connections that they do not\nallow are cut.\n\n" + rulesHelp
 	fromLog := cmd.Flags().Bool("from-log", false, "allow what its log says was reached, and any RULE given; use it only after steps that you trust")
-	return a.printingRules(cmd, func(ctx context.Context, c *client.Client, id string, rules []string) (api.Egress, error) {
-		if isGlob(rules) {
-			return api.Egress{}, errors.New("those are this directory's files, so the shell has expanded *; put it in quotes")
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		switch rules := args[1:]; {
+		case isGlob(rules):
+			return errors.New("those are this directory's files, so the shell has expanded *; put it in quotes")
+		case len(rules) == 0 && !*fromLog:
+			return usageError(cmd, errors.New("give a rule, such as @none, or --from-log"))
 		}
+		return nil
+	}
+	return a.printingRules(cmd, func(ctx context.Context, c *client.Client, id string, rules []string) (api.Egress, error) {
 		if !*fromLog {
-			if len(rules) == 0 {
-				return api.Egress{}, usageError(cmd, errors.New("give a rule, such as @none, or --from-log"))
-			}
 			return c.SetEgress(ctx, id, rules)
 		}
 		log, err := c.EgressLog(ctx, id)
@@ -107,7 +112,10 @@ var outcomes = map[string]string{
 }
 
 func (a *app) egressLogCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "log SANDBOX", Short: "Print what a sandbox was allowed and denied", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "log SANDBOX", Short: "Print the destinations that a sandbox was allowed and denied", Args: arguments(1, 1)}
+	explain(cmd, `There is a line for each destination and outcome, with a count. Look here when a
+download or a lookup fails.`,
+		"mayfly sandbox firewall log work --denied")
 	denied := cmd.Flags().Bool("denied", false, "print only what was denied")
 	empty := cmd.Flags().Bool("clear", false, "empty the log after printing it")
 	format := addOutput(cmd)
@@ -137,7 +145,8 @@ func (a *app) egressLogCommand() *cobra.Command {
 }
 
 func (a *app) presetsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "presets", Short: "List the server's presets, and its default rules", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "presets", Short: "List the server's named sets of egress rules, and its default rules", Args: arguments(0, 0)}
+	explain(cmd, "The server's operator defines them. Give one as a rule, by its @NAME.", "mayfly sandbox firewall presets")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		known, err := c.Presets(ctx)
@@ -156,6 +165,9 @@ func (a *app) presetsCommand() *cobra.Command {
 
 func (a *app) bandwidthCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "bandwidth SANDBOX", Short: "Print what a sandbox has sent and received, or add to its quota", Args: arguments(1, 1)}
+	explain(cmd, `A sandbox has a quota only if the server has --bandwidth-quota. Once it has sent
+that much, its connections are cut until --recharge adds more.`,
+		"mayfly sandbox bandwidth work", "mayfly sandbox bandwidth work --recharge 5GiB")
 	var more int64
 	cmd.Flags().Func("recharge", "add this `size`, such as 5GiB, to its quota", func(text string) error {
 		bytes, err := humanize.ParseBytes(text)

@@ -46,6 +46,11 @@ func parseDuration(text string) (time.Duration, error) {
 	return time.ParseDuration(text)
 }
 
+// brief gives 24h for 24h0m0s.
+func brief(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
 // addIdleLimit adds a flag whose value is whole seconds, or zero for "off".
 func addIdleLimit(cmd *cobra.Command, seconds *int, name string, least int, usage string) {
 	cmd.Flags().Func(name, usage, func(text string) error {
@@ -59,12 +64,13 @@ func addIdleLimit(cmd *cobra.Command, seconds *int, name string, least int, usag
 }
 
 const (
+	diskMiBUsage  = "size of the disk in `MiB`, a multiple of 10240 up to 61440 (default: the shape's)"
 	coldBootUsage = "boot from the saved disk, without its memory and processes"
-	egressUsage   = "allow only what this `rule` does; see 'mayfly sandbox firewall --help' (repeatable)"
+	egressUsage   = "let it reach only what this `rule` allows, such as pypi.org or @none; see 'mayfly sandbox firewall --help' (repeatable)"
 )
 
 func addLifetimeFlags(cmd *cobra.Command, l *api.Lifetime) {
-	const idle = " after this `duration` with no command or transfer; off for never"
+	const idle = " after this `duration` with no command, transfer or connection; off for never"
 	cmd.Flags().IntVar(&l.TimeoutMinutes, "timeout-minutes", 0, "destroy it this many `minutes` from now, paused or not; 0 for never")
 	cmd.Flags().BoolVar(&l.SigtermBeforeExpiry, "sigterm-before-expiry", false, "send SIGTERM to its processes a minute before --timeout-minutes runs out")
 	addIdleLimit(cmd, &l.AutoPauseAfterSeconds, "auto-pause", api.MinAutoPauseSeconds, "pause it"+idle)
@@ -79,6 +85,20 @@ func given[T any](cmd *cobra.Command, name string, value T) *T {
 	return &value
 }
 
+// needChange refuses an edit that has no flag but those for its output.
+func needChange(cmd *cobra.Command) error {
+	count := cmd.Flags().NFlag()
+	for _, name := range []string{"json", "output"} {
+		if cmd.Flags().Changed(name) {
+			count--
+		}
+	}
+	if count == 0 {
+		return usageError(cmd, errors.New("give a flag that says what to change"))
+	}
+	return nil
+}
+
 // addTimeout adds --timeout, which takes a duration or a number of seconds.
 func addTimeout(cmd *cobra.Command, millis *int64, limit time.Duration, usage string) {
 	addDuration(cmd, "timeout", millis, limit, usage)
@@ -88,7 +108,7 @@ func addDuration(cmd *cobra.Command, name string, millis *int64, limit time.Dura
 	cmd.Flags().Func(name, usage, func(text string) error {
 		duration, err := parseDuration(text)
 		if err != nil || duration < time.Millisecond || duration > limit {
-			return fmt.Errorf("give a duration from 1ms to %v, such as 30s or 5m", limit)
+			return fmt.Errorf("give a duration from 1ms to %s, such as 30s or 5m", brief(limit))
 		}
 		*millis = duration.Milliseconds()
 		return nil
@@ -97,7 +117,7 @@ func addDuration(cmd *cobra.Command, name string, millis *int64, limit time.Dura
 
 func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 	flags := cmd.Flags()
-	flags.StringVar(&request.Shape, "shape", "", "size of the VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+", or the snapshot's)")
+	flags.StringVar(&request.Shape, "shape", "", "`shape` (size) of the VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+", or the snapshot's)")
 	flags.StringVar(&request.Rootfs, "rootfs", "", rootfsUsage+" (default "+api.DefaultRootfs+")")
 	flags.Func("snapshot", "start from the snapshot with this id or `name`", func(text string) error {
 		if request.SnapshotID = text; text == "" { // as from an unset variable
@@ -106,8 +126,8 @@ func addCreateFlags(cmd *cobra.Command, request *api.CreateRequest) {
 		return nil
 	})
 	flags.BoolVar(&request.ColdBoot, "cold-boot", false, "with --snapshot: "+coldBootUsage)
-	flags.StringVar(&request.Name, "name", "", "name, which is also the hostname")
-	flags.IntVar(&request.DiskMiB, "disk-mib", 0, "size of the disk, a multiple of 10240 (default: the shape's)")
+	flags.StringVar(&request.Name, "name", "", "its `name`, which is also its hostname")
+	flags.IntVar(&request.DiskMiB, "disk-mib", 0, diskMiBUsage)
 	flags.StringArrayVar(&request.Egress, "egress", nil, egressUsage)
 	flags.Func("network", "join the private network with this id or `name` (repeatable)", func(text string) error {
 		request.Networks = append(request.Networks, api.NetworkRef{ID: text})

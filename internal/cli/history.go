@@ -14,7 +14,7 @@ import (
 )
 
 func addLimit(cmd *cobra.Command) *uint {
-	return cmd.Flags().UintP("limit", "n", 100, "show this many of the latest; 0 for all")
+	return cmd.Flags().UintP("limit", "n", 100, "show only this `number` of the latest; 0 for all")
 }
 
 // latest returns the end of a feed, oldest first.
@@ -34,6 +34,9 @@ func latest[T any](limit uint, fetch func(client.Part) (api.Feed[T], error)) ([]
 
 func (a *app) timelineCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "timeline SANDBOX", Short: "Show a sandbox's statuses, commands, transfers and denied connections", Args: arguments(1, 1)}
+	explain(cmd, `The oldest comes first. It has no command's output, and stays readable after the
+sandbox has ended.`,
+		"mayfly sandbox timeline work -n 20")
 	limit, format := addLimit(cmd), addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
 		events, err := latest(*limit, func(part client.Part) (api.Feed[api.Event], error) { return c.Timeline(ctx, id, part) })
@@ -51,17 +54,21 @@ func (a *app) timelineCommand() *cobra.Command {
 }
 
 func (a *app) metricsCommand() *cobra.Command {
-	return sandboxVerb(a, "metrics", "Show a running sandbox's use of CPU and memory", (*client.Client).SandboxMetrics, func(t *table, m api.SandboxMetrics) {
+	cmd := sandboxVerb(a, "metrics", "Show a running sandbox's use of CPU and memory", (*client.Client).SandboxMetrics, func(t *table, m api.SandboxMetrics) {
 		t.row("CPU", fmt.Sprintf("%.0f%%", m.CPUPct), fmt.Sprintf("%.2f of %g cores", m.CPUCoresUsed, m.CPUCoresAllocated))
 		t.row("memory", fmt.Sprintf("%.0f%%", m.MemoryPct), size(m.MemoryBytes)+" of "+size(m.MemoryLimitBytes))
 	})
+	return explain(cmd, "", "mayfly sandbox metrics work")
 }
 
 func (a *app) auditCommand(everybody bool) *cobra.Command {
-	cmd := &cobra.Command{Use: "audit", Short: "Show what has been done to your account, and with which key", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "audit", Short: "Show what has been done to your account, and with which key", Example: "  mayfly audit -n 20", Args: arguments(0, 0)}
 	if everybody {
-		cmd.Short = "Show who has done what, in every account or in one"
+		cmd.Short, cmd.Example = "Show who has done what, in every account or in one", "  mayfly admin audit --account ann"
 	}
+	explain(cmd, `It lists, oldest first, the requests that changed something outside a sandbox, were
+forbidden, or were for another account. For what happened inside one, see
+'mayfly sandbox timeline'.`)
 	limit, format := addLimit(cmd), addOutput(cmd)
 	cmd.RunE = a.forAccount(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		fetch := c.Audit

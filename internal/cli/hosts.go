@@ -17,7 +17,9 @@ import (
 
 func (a *app) hostCommand() *cobra.Command {
 	undrain := a.hostVerb("undrain HOST", "Give a draining host work again", (*client.Client).UndrainHost)
+	explain(undrain, "Sandboxes that have left it do not move back.", "mayfly admin host undrain node-3")
 	remove := a.hostVerb("rm HOST", "Forget a host that is dead or drained", (*client.Client).RemoveHost)
+	explain(remove, "Stop its daemon too: if that is started with --join and the token, it joins again.", "mayfly admin host rm node-3")
 	remove.Aliases = []string{"remove"}
 	cmd := group("host", "List, drain and remove a cluster's hosts", a.listHostsCommand(), a.drainCommand(), undrain, remove)
 	cmd.Aliases = []string{"hosts"}
@@ -33,6 +35,9 @@ func hostState(h api.Host) string {
 
 func (a *app) listHostsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the machines that run sandboxes", Args: arguments(0, 0)}
+	explain(cmd, `A server that is not a cluster has one, called local. HEARD is when the host last
+answered.`,
+		"mayfly admin host list")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		hosts, err := c.Hosts(ctx)
@@ -95,7 +100,8 @@ func (a *app) drainCommand() *cobra.Command {
 Each is paused, uploaded and resumed, so it keeps its memory and processes. Its
 open connections end, and its address changes. It stays where it is while no other
 host can take it, or the bucket is down; the command says which.`
-	cmd.Flags().BoolVar(&wait, "wait", false, "return when nothing is left on it that would be lost")
+	cmd.Example = "  mayfly admin host drain node-3 --wait"
+	cmd.Flags().BoolVar(&wait, "wait", false, "return only when the host can be turned off without loss")
 	cmd.Flags().Func("timeout", "with --wait: fail after this `duration`; the drain goes on (default 30m)", func(text string) (err error) {
 		if timeout, err = parseDuration(text); err != nil {
 			return errors.New("give a duration, such as 30s or 5m")

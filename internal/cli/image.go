@@ -11,9 +11,15 @@ import (
 
 func (a *app) imageCommand() *cobra.Command {
 	pull := a.fetchCommand("pull IMAGE", "Pull an image now, or ask its registry for a newer one, and print its name", pullImage)
-	pull.Long = pull.Short + ".\n\nYour Docker credentials for that registry are sent to the server, which does not keep them."
-	load := a.fetchCommand("load FILE", "Load what `docker save` wrote, and print the name to give --rootfs; - is stdin", a.loadArchive)
-	remove := &cobra.Command{Use: "rm IMAGE...", Short: "Forget images, and print their names; what was made of them goes on", Args: arguments(1, -1)}
+	explain(pull, `IMAGE is a name such as python:3.13. Your Docker credentials for that registry are
+sent to the server, which does not keep them.`,
+		"mayfly image pull python:3.13-slim")
+	load := a.fetchCommand("load FILE", "Load an image that 'docker save' wrote, and print the name to give --rootfs", a.loadArchive)
+	explain(load, "FILE holds one image, and may be gzipped; - is stdin.", "docker save app | mayfly image load -")
+	remove := &cobra.Command{Use: "rm IMAGE...", Short: "Remove images, and print their names", Args: arguments(1, -1)}
+	explain(remove, `Sandboxes, snapshots and templates that were made from one are not affected. IMAGE
+is a name from 'mayfly image list'.`,
+		"mayfly image rm python:3.13-slim")
 	remove.RunE = removeEach(a, remove, nameOfImage, func(ctx context.Context, c *client.Client, name string) (api.Image, error) {
 		return api.Image{Name: name}, c.DeleteImage(ctx, name)
 	})
@@ -39,6 +45,7 @@ func (a *app) fetchCommand(use, short string, fetch func(context.Context, *clien
 
 func (a *app) listImagesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the images that have been pulled or loaded, newest first", Args: arguments(0, 0)}
+	explain(cmd, "For the built-in ones, see 'mayfly sandbox rootfs'.", "mayfly image list")
 	quiet := cmd.Flags().BoolP("quiet", "q", false, "print only names")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {

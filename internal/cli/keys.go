@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +11,7 @@ import (
 
 // forAccount is connected for a verb that an operator may run for another account.
 func (a *app) forAccount(cmd *cobra.Command, act action) func(*cobra.Command, []string) error {
-	account := cmd.Flags().String("account", "", "for an operator: act for this `account`")
+	account := cmd.Flags().String("account", "", "for operators: act for this `account`")
 	return a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		if *account != "" {
 			c = c.As(*account)
@@ -24,6 +22,7 @@ func (a *app) forAccount(cmd *cobra.Command, act action) func(*cobra.Command, []
 
 func (a *app) keyCommand() *cobra.Command {
 	create := &cobra.Command{Use: "create NAME", Short: "Make an API key, and print it; it cannot be shown again", Args: arguments(1, 1)}
+	explain(create, "NAME says what the key is for. Clients take the key from MAYFLY_API_KEY.", "mayfly key create ci")
 	createFormat := addOutput(create)
 	create.RunE = a.forAccount(create, func(ctx context.Context, c *client.Client, args []string) error {
 		key, err := c.CreateKey(ctx, args[0])
@@ -34,6 +33,7 @@ func (a *app) keyCommand() *cobra.Command {
 	})
 
 	list := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List API keys, newest first", Args: arguments(0, 0)}
+	explain(list, "Revoked ones are included. KEY has only a key's first and last characters.", "mayfly key list")
 	listFormat := addOutput(list)
 	list.RunE = a.forAccount(list, func(ctx context.Context, c *client.Client, _ []string) error {
 		keys, err := c.Keys(ctx)
@@ -49,6 +49,7 @@ func (a *app) keyCommand() *cobra.Command {
 	})
 
 	revoke := &cobra.Command{Use: "revoke ID", Aliases: []string{"rm"}, Short: "Revoke an API key, and end its requests and console sessions", Args: arguments(1, 1)}
+	explain(revoke, "ID is the key's id, from 'mayfly key list', and not the key itself.", "mayfly key revoke \"$id\"")
 	revokeFormat := addOutput(revoke)
 	revoke.RunE = a.forAccount(revoke, func(ctx context.Context, c *client.Client, args []string) error {
 		key, err := c.RevokeKey(ctx, args[0])
@@ -60,13 +61,18 @@ func (a *app) keyCommand() *cobra.Command {
 	return group("key", "Make, list and revoke an account's API keys", create, list, revoke)
 }
 
+const tokenHelp = `A token is an API key for one sandbox. Its holder sets MAYFLY_API_KEY to it, and
+names the sandbox by its id. It covers commands, files, shells, tunnels, metrics,
+pause, resume and destroy. It cannot fork, list, or change the sandbox's rules or
+lifetime.`
+
 func (a *app) tokenCommand() *cobra.Command {
 	issue := func(use, short string, call func(*client.Client, context.Context, string) (api.NewAccessToken, error)) *cobra.Command {
 		return sandboxVerb(a, use, short, call, func(t *table, token api.NewAccessToken) { t.row(token.Token) })
 	}
 	describe := func(t *table, token api.AccessToken) {
 		if !token.Enabled {
-			fmt.Fprintln(os.Stderr, "it has no token")
+			warn("it has no token")
 		}
 		t.fields([][2]string{{"token", token.Hint}, {"created", localTime(token.CreatedAt)}, {"rotated", localTime(token.RotatedAt)}})
 	}
@@ -75,12 +81,10 @@ func (a *app) tokenCommand() *cobra.Command {
 		issue("rotate", "Replace a sandbox's token, and print the new one", (*client.Client).RotateToken),
 		sandboxVerb(a, "get", "Say whether a sandbox has a token", (*client.Client).Token, describe),
 		sandboxVerb(a, "revoke", "Revoke a sandbox's token, and end its requests", (*client.Client).RevokeToken, func(*table, api.AccessToken) {}))
-	cmd.Long = cmd.Short + `.
-
-Its holder sets MAYFLY_API_KEY to it, and names the sandbox by its id. It covers
-commands, files, shells, tunnels, metrics, pause, resume and destroy. It cannot
-fork, list, or change the sandbox's rules or lifetime.`
-	return cmd
+	for _, verb := range cmd.Commands() {
+		explain(verb, tokenHelp, "mayfly sandbox token "+verb.Name()+" work")
+	}
+	return explain(cmd, tokenHelp)
 }
 
 // sandboxVerb is a verb that takes a sandbox, makes one call, and prints the answer.

@@ -45,7 +45,7 @@ ends. No tool reads or writes this machine's files.`,
 	flags.StringVar(&listen, "listen", "", "serve HTTP at this `address`: a port on loopback, or HOST:PORT")
 	flags.StringVar(&options.Rootfs, "rootfs", "", "default "+rootfsUsage+" (default "+api.DefaultRootfs+")")
 	flags.StringArrayVar(&options.AllowedRootfs, "allow-rootfs", nil, "let the model choose this `image` or template, as it may the built-in ones; '*' for any (repeatable)")
-	flags.StringVar(&options.Shape, "shape", "", "default size of a VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+")")
+	flags.StringVar(&options.Shape, "shape", "", "default `shape` (size) of a VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+")")
 	flags.StringArrayVar(&options.Egress, "egress", nil, "by default, "+egressUsage)
 	flags.BoolVar(&options.LockEgress, "lock-egress", false, "give every sandbox the rules of --egress, and let no tool change them")
 	flags.IntVar(&options.MaxSandboxes, "max-sandboxes", mcp.DefaultMaxSandboxes, "`number` of sandboxes that a session may have at once")

@@ -15,10 +15,14 @@ import (
 	"github.com/mayfly-vm/mayfly/client"
 )
 
+const networkHelp = `The members of a private network reach one another by name, on every port, whatever
+their egress rules.`
+
 func idOfNetwork(n api.Network) string { return n.ID }
 
 func (a *app) networkCommand() *cobra.Command {
 	create := &cobra.Command{Use: "create NAME", Short: "Make a private network, and print its id", Args: arguments(1, 1)}
+	explain(create, networkHelp, "mayfly sandbox network create team", "mayfly sandbox create --name db --network team")
 	format := addOutput(create)
 	create.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		n, err := c.CreateNetwork(ctx, args[0])
@@ -27,7 +31,8 @@ func (a *app) networkCommand() *cobra.Command {
 		}
 		return format.print(n, func(t *table) { t.row(n.ID) })
 	})
-	remove := &cobra.Command{Use: "rm NETWORK...", Short: "Delete networks that have no members, and print their ids", Args: arguments(1, -1)}
+	remove := &cobra.Command{Use: "rm NETWORK...", Short: "Delete private networks that have no members, and print their ids", Args: arguments(1, -1)}
+	explain(remove, "", "mayfly sandbox network rm team")
 	remove.RunE = removeEach(a, remove, idOfNetwork, func(ctx context.Context, c *client.Client, arg string) (api.Network, error) {
 		n, err := c.Network(ctx, arg)
 		if err != nil {
@@ -35,16 +40,17 @@ func (a *app) networkCommand() *cobra.Command {
 		}
 		return n, c.DeleteNetwork(ctx, n.ID)
 	})
-	cmd := group("network", "Let sandboxes reach one another", create, a.listNetworksCommand(), a.showNetworkCommand(),
-		a.membershipCommand("attach", "Put a sandbox in a network", (*client.Client).AttachNetwork),
-		a.membershipCommand("detach", "Take a sandbox out of a network", (*client.Client).DetachNetwork), remove)
-	cmd.Long = cmd.Short + ", by name and whatever their egress rules.\n\nNETWORK is an id or a name."
+	cmd := group("network", "Let sandboxes reach one another, on private networks", create, a.listNetworksCommand(), a.showNetworkCommand(),
+		a.membershipCommand("attach", "Put a sandbox in a private network", (*client.Client).AttachNetwork),
+		a.membershipCommand("detach", "Take a sandbox out of a private network", (*client.Client).DetachNetwork), remove)
+	explain(cmd, networkHelp)
 	cmd.Example = "  mayfly sandbox network create team\n  mayfly sandbox create --name db --network team\n  mayfly run --network team -- curl http://db:8000"
 	return cmd
 }
 
 func (a *app) membershipCommand(verb, summary string, act func(*client.Client, context.Context, string, string) error) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " SANDBOX NETWORK", Short: summary, Args: arguments(2, 2)}
+	explain(cmd, "It takes effect at once, and prints the sandbox's id.", "mayfly sandbox network "+verb+" work team")
 	return a.changing(cmd, func(ctx context.Context, c *client.Client, id string, args []string) (api.Sandbox, error) {
 		if err := act(c, ctx, id, args[0]); err != nil {
 			return api.Sandbox{}, err
@@ -54,7 +60,8 @@ func (a *app) membershipCommand(verb, summary string, act func(*client.Client, c
 }
 
 func (a *app) listNetworksCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List networks, newest first", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List private networks, newest first", Args: arguments(0, 0)}
+	explain(cmd, "", "mayfly sandbox network list")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		found, err := c.Networks(ctx)
@@ -72,7 +79,8 @@ func (a *app) listNetworksCommand() *cobra.Command {
 }
 
 func (a *app) showNetworkCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show NETWORK", Aliases: []string{"get"}, Short: "List a network's members", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "show NETWORK", Aliases: []string{"get"}, Short: "List a private network's members", Args: arguments(1, 1)}
+	explain(cmd, "", "mayfly sandbox network show team")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		n, err := c.Network(ctx, args[0])
@@ -95,6 +103,9 @@ func (a *app) urlCommand() *cobra.Command {
 		Use: "url SANDBOX PORT [PATH]", Short: "Print the URL of a sandbox's port, with a new token if it requires one", Args: arguments(2, 3),
 		Example: "  mayfly sandbox edit work --ingress on --require-token\n  mayfly sandbox url work 8000 /docs --expires-in 10m",
 	}
+	explain(cmd, `The sandbox needs ingress on, from 'mayfly sandbox create --ingress' or an edit.
+Anyone who has the URL can reach the HTTP server on that port, unless the sandbox
+has --require-token.`)
 	cmd.Flags().Func("expires-in", "how long the token lasts, as a `duration` (default 1h)", func(text string) error {
 		life, err := parseDuration(text)
 		if request.ExpiresInSeconds = int(life / time.Second); err != nil || life < time.Second || life > api.MaxIngressTokenLife {
@@ -103,10 +114,13 @@ func (a *app) urlCommand() *cobra.Command {
 		return nil
 	})
 	format := addOutput(cmd)
-	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) (err error) {
-		if request.Port, err = strconv.Atoi(args[0]); err != nil {
-			return usageError(cmd, fmt.Errorf("%.32q is not a port's number", args[0]))
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) (err error) {
+		if request.Port, err = strconv.Atoi(args[1]); err != nil {
+			return usageError(cmd, fmt.Errorf("%.32q is not a port's number", args[1]))
 		}
+		return nil
+	}
+	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
 		made, err := c.URL(ctx, id, request)
 		if err == nil && len(args) > 1 {
 			made.URL, err = withPath(made.URL, args[1])
@@ -134,7 +148,7 @@ const requireTokenUsage = "have its URLs require a token; see 'mayfly sandbox ur
 
 // addIngressSwitch adds the flags of an edit or a fork, which set what is given.
 func addIngressSwitch(cmd *cobra.Command, enabled, tokenRequired **bool) {
-	cmd.Flags().Func("ingress", "`on` gives its ports URLs, and off ends them and their tokens", func(text string) error {
+	cmd.Flags().Func("ingress", "`on|off`: on gives its ports URLs, and off ends them and their tokens", func(text string) error {
 		if *enabled = new(text == "on"); text != "on" && text != "off" {
 			return errors.New("it must be on or off")
 		}

@@ -34,7 +34,7 @@ func addFormat(cmd *cobra.Command) *format {
 // addOutput adds --json, and CreateOS's spelling of it.
 func addOutput(cmd *cobra.Command) *format {
 	f := addFormat(cmd)
-	cmd.Flags().FuncP("output", "o", "`json` is the same as --json", func(value string) error {
+	cmd.Flags().FuncP("output", "o", "the `format`: text, or json, which is the same as --json", func(value string) error {
 		if f.json = value == "json"; !f.json && value != "text" {
 			return errors.New("it must be json or text")
 		}

@@ -18,9 +18,12 @@ import (
 )
 
 func (a *app) processCommand() *cobra.Command {
-	return group("process", "Run background processes that outlive their client, pauses and forks",
+	cmd := group("process", "Run background processes that last through disconnections, pauses and forks",
 		a.startProcessCommand(), a.runProcessCommand(), a.processShellCommand(), a.attachCommand(), a.listProcessesCommand(), a.getProcessCommand(),
 		a.inputCommand(), a.closeStdinCommand(), a.resizeProcessCommand(), a.signalCommand(), a.waitCommand(), a.stopProcessCommand())
+	return explain(cmd, `Unlike a command from 'mayfly sandbox exec', such a process has no timeout, and
+runs on when you leave. The last 1 MiB of its output is kept.`,
+		"id=$(mayfly sandbox process start work -- python3 -m http.server)", `mayfly sandbox process attach work "$id"`)
 }
 
 func addProcessFlags(cmd *cobra.Command, request *api.ProcessRequest) {
@@ -68,7 +71,10 @@ func (a *app) starting(cmd *cobra.Command, pty *bool, then func(context.Context,
 const ptyUsage = "give it a terminal; COMMAND then defaults to a login shell"
 
 func (a *app) startProcessCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "start SANDBOX [flags] -- COMMAND [ARG...]", Short: "Start a process, and print its id", Args: commandAfterDash(1)}
+	cmd := &cobra.Command{Use: "start SANDBOX [flags] -- COMMAND [ARG...]", Short: "Start a background process, and print its id", Args: commandAfterDash(1)}
+	explain(cmd, `It has no timeout, and lasts through pauses, forks and restarts of the server. The
+last 1 MiB of its output is kept, for 'mayfly sandbox process attach'.`,
+		"mayfly sandbox process start work --cwd /srv -- python3 -m http.server 8000")
 	format := addOutput(cmd)
 	return a.starting(cmd, cmd.Flags().Bool("pty", false, ptyUsage), func(_ context.Context, _ process, started api.Process) error {
 		return format.print(started, func(t *table) { t.row(started.ID) })
@@ -77,17 +83,19 @@ func (a *app) startProcessCommand() *cobra.Command {
 
 func (a *app) runProcessCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "run SANDBOX [flags] -- COMMAND [ARG...]", Short: "Start a process, give it stdin, and attach to it", Args: commandAfterDash(1),
-		Long: "Start a process, give it stdin, and attach to it." + detachHelp,
+		Use: "run SANDBOX [flags] -- COMMAND [ARG...]", Short: "Start a background process, give it stdin, and follow its output", Args: commandAfterDash(1),
+		Long: "Start a background process, give it stdin, and follow its output until it exits.\nThe exit status is the process's." + detachHelp,
 	}
+	explain(cmd, "", "mayfly sandbox process run work -- make test")
 	return a.starting(cmd, cmd.Flags().Bool("pty", false, ptyUsage), runProcess)
 }
 
 func (a *app) processShellCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "shell SANDBOX", Short: "Open a shell that stays when you leave", Args: commandAfterDash(1),
-		Long: "Open a shell that stays when you leave, which you do by typing " + escapeHelp + ".",
+		Use: "shell SANDBOX [flags] [-- COMMAND [ARG...]]", Short: "Open a shell that stays when you leave", Args: commandAfterDash(1),
+		Long: "Open a shell that stays when you leave, which you do by typing\n" + escapeHelp + ". 'mayfly sandbox process attach' goes back to it.",
 	}
+	explain(cmd, "", "mayfly sandbox process shell work")
 	return a.starting(cmd, new(true), runProcess)
 }
 
@@ -102,10 +110,11 @@ func (a *app) onProcess(cmd *cobra.Command, act func(ctx context.Context, p proc
 func (a *app) attachCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "attach SANDBOX PROCESS", Short: "Replay a process's output, and follow it", Args: arguments(2, 2),
-		Long:        "Replay a process's output, and follow it until it exits, with its status. One that\nhas a terminal gets your keys too." + detachHelp,
+		Long:        "Replay a process's output, and follow it until it exits. The exit status is the\nprocess's. One that has a terminal also gets what you type." + detachHelp,
 		Annotations: map[string]string{runsCommand: "true"},
 	}
-	after := cmd.Flags().Uint64("after", 0, "leave out the output up to this `seq`")
+	explain(cmd, "", "mayfly sandbox process attach work \"$id\"")
+	after := cmd.Flags().Uint64("after", 0, "skip the output up to the piece with this `number`, which --json shows as seq")
 	format := addOutput(cmd)
 	return a.onProcess(cmd, func(ctx context.Context, p process, _ []string) error {
 		view, err := p.client.Process(ctx, p.sandbox, p.id)
@@ -134,7 +143,9 @@ func commandLine(cmd string, args []string) string {
 }
 
 func (a *app) listProcessesCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "list SANDBOX", Aliases: []string{"ls"}, Short: "List processes and shells, oldest first", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "list SANDBOX", Aliases: []string{"ls"}, Short: "List a sandbox's background processes and shells, oldest first", Args: arguments(1, 1)}
+	explain(cmd, `These are the ones that Mayfly manages. To see every process, run ps in it.`,
+		"mayfly sandbox process list work --all")
 	all := cmd.Flags().BoolP("all", "a", false, "include those that have ended")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
@@ -180,7 +191,8 @@ func (a *app) describing(cmd *cobra.Command, act func(context.Context, process) 
 }
 
 func (a *app) getProcessCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get SANDBOX PROCESS", Short: "Describe a process", Args: arguments(2, 2)}
+	cmd := &cobra.Command{Use: "get SANDBOX PROCESS", Short: "Describe a background process", Args: arguments(2, 2)}
+	explain(cmd, "", "mayfly sandbox process get work \"$id\"")
 	return a.describing(cmd, func(ctx context.Context, p process) (api.Process, error) {
 		return p.client.Process(ctx, p.sandbox, p.id)
 	})
@@ -188,6 +200,7 @@ func (a *app) getProcessCommand() *cobra.Command {
 
 func (a *app) stopProcessCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "stop SANDBOX PROCESS", Short: "End a process and all that it started", Args: arguments(2, 2)}
+	explain(cmd, "They get SIGTERM, and after --grace SIGKILL.", "mayfly sandbox process stop work \"$id\" --grace 10s")
 	grace := api.DefaultStopGrace
 	cmd.Flags().Func("grace", "the `duration` between SIGTERM and SIGKILL (default 1s)", func(text string) (err error) {
 		if grace, err = parseDuration(text); err != nil || grace < 0 || grace > api.MaxStopGrace {
@@ -201,7 +214,10 @@ func (a *app) stopProcessCommand() *cobra.Command {
 }
 
 func (a *app) inputCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "input SANDBOX PROCESS [LINE]", Short: "Send a process a line, or else all of stdin", Args: arguments(2, 3)}
+	cmd := &cobra.Command{Use: "input SANDBOX PROCESS [LINE]", Short: "Write a line, or else all of stdin, to a process's input", Args: arguments(2, 3)}
+	explain(cmd, `A newline is added to LINE. The input stays open, until
+'mayfly sandbox process close-stdin'.`,
+		"mayfly sandbox process input work \"$id\" yes", "mayfly sandbox process input work \"$id\" <data.csv")
 	return a.onProcess(cmd, func(ctx context.Context, p process, args []string) error {
 		if len(args) > 0 {
 			return p.feed(ctx, strings.NewReader(args[0]+"\n"))
@@ -211,7 +227,8 @@ func (a *app) inputCommand() *cobra.Command {
 }
 
 func (a *app) closeStdinCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "close-stdin SANDBOX PROCESS", Short: "End a process's input", Args: arguments(2, 2)}
+	cmd := &cobra.Command{Use: "close-stdin SANDBOX PROCESS", Short: "Close a process's input, so that it reads end of file", Args: arguments(2, 2)}
+	explain(cmd, "This is only for a process that has no terminal.", "mayfly sandbox process close-stdin work \"$id\"")
 	return a.onProcess(cmd, func(ctx context.Context, p process, _ []string) error {
 		return p.client.CloseProcessStdin(ctx, p.sandbox, p.id)
 	})
@@ -219,6 +236,7 @@ func (a *app) closeStdinCommand() *cobra.Command {
 
 func (a *app) resizeProcessCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "resize SANDBOX PROCESS ROWS COLUMNS", Short: "Resize a process's terminal", Args: arguments(4, 4)}
+	explain(cmd, "", "mayfly sandbox process resize work \"$id\" 50 120")
 	return a.onProcess(cmd, func(ctx context.Context, p process, args []string) error {
 		rows, rowsErr := strconv.ParseUint(args[0], 10, 16)
 		cols, colsErr := strconv.ParseUint(args[1], 10, 16)
@@ -231,6 +249,8 @@ func (a *app) resizeProcessCommand() *cobra.Command {
 
 func (a *app) signalCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "signal SANDBOX PROCESS SIGNAL", Short: "Send a signal, such as INT, to a process's group", Args: arguments(3, 3)}
+	explain(cmd, "SIGNAL is one of "+strings.Join(sendable, ", ")+",\nor its number. In a terminal it goes to the foreground job.",
+		"mayfly sandbox process signal work \"$id\" INT")
 	return a.onProcess(cmd, func(ctx context.Context, p process, args []string) error {
 		name := strings.TrimPrefix(strings.ToUpper(args[0]), "SIG")
 		if number, err := strconv.Atoi(name); err == nil && number >= 1 && number <= len(guestSignals) {
@@ -248,6 +268,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Use: "wait SANDBOX PROCESS", Short: "Wait for a process, and exit with its status", Args: arguments(2, 2),
 		Annotations: map[string]string{runsCommand: "true"},
 	}
+	explain(cmd, "", "mayfly sandbox process wait work \"$id\" --timeout 10m")
 	var millis int64
 	addTimeout(cmd, &millis, api.MaxExecTimeout, "give up after this `duration`, with status 124, and leave it running")
 	tree := cmd.Flags().Bool("tree", false, "wait for all that it started too")

@@ -33,7 +33,8 @@ func (a *app) runCommand() *cobra.Command {
 
 Stdin, stdout, stderr, signals and the exit status are the command's. The status
 is 124 after a timeout, 125 if Mayfly failed, 126 if the command could not be run
-and 127 if it was not found.
+and 127 if it was not found. With --json, the output and the status are printed
+as one object at the end.
 
 With -f the image is built from a Dockerfile first, unless nothing has changed
 since the last run. COMMAND then defaults to its ENTRYPOINT and CMD.`,
@@ -44,7 +45,7 @@ since the last run. COMMAND then defaults to its ENTRYPOINT and CMD.`,
 	addExecFlags(cmd, &exec)
 	build.addFlags(cmd, "build the image from this `Dockerfile`")
 	cmd.Flags().StringVar(&build.dir, "context", "", "with -f: the `directory` that COPY reads (default: the Dockerfile's)")
-	cmd.Flags().StringArrayVar(&build.Egress, "build-egress", nil, "with -f: a `rule` for the build's steps (repeatable; default: those of --egress)")
+	cmd.Flags().StringArrayVar(&build.Egress, "build-egress", nil, "with -f: let the build's steps reach only what this `rule` allows (repeatable; default: those of --egress)")
 	format := addOutput(cmd)
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		switch forBuild := []string{"file", "context", "build-arg", "build-egress", "target", "no-cache", "pull"}; {

@@ -24,8 +24,10 @@ func (a *app) sandboxCommand() *cobra.Command {
 		a.firewallCommand(), a.bandwidthCommand(), a.urlCommand(), a.networkCommand(), a.diskCommand(),
 		a.templateCommand(), a.editCommand(), a.resizeCommand(), a.logsCommand(), a.timelineCommand(), a.metricsCommand(), a.tokenCommand(),
 		selfCommand(), a.shapesCommand(), a.rootfsCommand())
-	cmd.Aliases, cmd.Long = []string{"sb"}, cmd.Short+".\n\nSANDBOX is an id or a name."
-	return cmd
+	cmd.Aliases = []string{"sb"}
+	explain(cmd, "A sandbox is a microVM. The verbs take one by its id or its name.",
+		"mayfly sandbox create --name work", "mayfly sandbox exec work -- uname -a", "mayfly sandbox rm work")
+	return defineTerms(cmd)
 }
 
 var sandboxID = regexp.MustCompile(`^sb-[0-9a-z]{26}$`)
@@ -62,11 +64,15 @@ func (a *app) inSandbox(act func(ctx context.Context, c *client.Client, id strin
 func (a *app) createCommand() *cobra.Command {
 	var request api.CreateRequest
 	cmd := &cobra.Command{Use: "create", Short: "Create a sandbox, and print its id", Args: arguments(0, 0)}
+	explain(cmd, `It can run commands as soon as this returns. It lasts until 'mayfly sandbox rm',
+unless a flag gives it a lifetime. With no --egress it has the server's default
+rules, which usually let it reach any public address.`,
+		"mayfly sandbox create --name work", "mayfly sandbox create --rootfs python:3.13 --egress pypi.org --timeout-minutes 60")
 	addCreateFlags(cmd, &request)
 	addLifetimeFlags(cmd, &request.Lifetime)
 	cmd.Flags().BoolVar(&request.IngressEnabled, "ingress", false, "give its ports URLs; see 'mayfly sandbox url'")
 	cmd.Flags().BoolVar(&request.IngressTokenRequired, "require-token", false, requireTokenUsage)
-	addSSHKeys(cmd, &request.SSHKeys, "ssh-key", "have SSH need this key")
+	addSSHKeys(cmd, &request.SSHKeys, "ssh-key", "let SSH in only with this key")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		sb, err := a.create(ctx, c, request)
@@ -86,12 +92,15 @@ func (a *app) listCommand() *cobra.Command {
 		limit, offset    uint
 	)
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List sandboxes, newest first", Args: arguments(0, 0)}
+	explain(cmd, `In a cluster, HOST is where each runs or last ran, and DURABLE is what would
+outlive that host: all of it (yes), an earlier pause (as of), or nothing (no).`,
+		"mayfly sandbox list", "mayfly sandbox list --all --label team=a --quiet")
 	flags := cmd.Flags()
 	flags.BoolVarP(&all, "all", "a", false, "include those that have ended")
-	flags.StringSliceVar(&statuses, "status", nil, "only those with this `status`")
+	flags.StringSliceVar(&statuses, "status", nil, "only those with this `status`, such as running, paused, error, failed or destroyed (repeatable)")
 	addPairs(cmd, &options.Labels, "label", "l", "only those with this label, as `KEY=VALUE` (repeatable)", false)
-	flags.UintVar(&limit, "limit", 0, "at most this many (default: all)")
-	flags.UintVar(&offset, "offset", 0, "skip this many")
+	flags.UintVar(&limit, "limit", 0, "list at most this `number` (default: all)")
+	flags.UintVar(&offset, "offset", 0, "skip this `number` of the newest")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only ids")
 	flags.BoolVar(&wide, "wide", false, "print labels too")
 	format := addOutput(cmd)
@@ -153,7 +162,8 @@ func localTime(t *api.Time) string {
 }
 
 func (a *app) getCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get SANDBOX", Short: "Describe a sandbox", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "get SANDBOX", Aliases: []string{"show"}, Short: "Describe a sandbox", Args: arguments(1, 1)}
+	explain(cmd, "", "mayfly sandbox get work")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
 		sb, err := c.Get(ctx, id)
@@ -194,8 +204,14 @@ func (a *app) execCommand() *cobra.Command {
 	var request api.ExecRequest
 	cmd := &cobra.Command{
 		Use: "exec SANDBOX [flags] -- COMMAND [ARG...]", Short: "Run a command in a sandbox",
-		Long: "Run a command in a sandbox. Input, output, signals and the exit status are as for `mayfly run`.",
-		Args: commandAfterDash(2),
+		Long: `Run a command in a sandbox, with no shell and no terminal.
+
+Stdin, stdout, stderr, signals and the exit status are the command's. The status
+is 124 after a timeout, 125 if Mayfly failed, 126 if the command could not be run
+and 127 if it was not found. With --json, the output and the status are printed
+as one object at the end.`,
+		Example: "  mayfly sandbox exec work -- uname -a\n  mayfly sandbox exec work --cwd /srv -- sh -c 'make && make test'",
+		Args:    commandAfterDash(2),
 	}
 	cmd.SetFlagErrorFunc(hintAtDash)
 	addEnv(cmd, &request.Env)
@@ -227,6 +243,7 @@ func hintAtDash(cmd *cobra.Command, err error) error {
 
 func (a *app) removeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rm SANDBOX...", Aliases: []string{"destroy"}, Short: "Destroy sandboxes, and print their ids", Args: arguments(1, -1)}
+	explain(cmd, "Their files and processes are lost. Their snapshots and forks stay.", "mayfly sandbox rm work")
 	cmd.RunE = removeEach(a, cmd, idOfSandbox, func(ctx context.Context, c *client.Client, arg string) (api.Sandbox, error) {
 		id, err := resolve(ctx, c, arg)
 		if err != nil {
@@ -257,7 +274,8 @@ func removeEach[T any](a *app, cmd *cobra.Command, idOf func(T) string, remove f
 }
 
 func (a *app) shapesCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "shapes", Short: "List the sizes of sandbox", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "shapes", Short: "List the sizes of sandbox that --shape takes", Args: arguments(0, 0)}
+	explain(cmd, "", "mayfly sandbox shapes")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		shapes, err := c.Shapes(ctx)
@@ -279,7 +297,8 @@ func (a *app) shapesCommand() *cobra.Command {
 }
 
 func (a *app) rootfsCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "rootfs", Short: "List the root images", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "rootfs", Short: "List the server's own images, which --rootfs takes", Args: arguments(0, 0)}
+	explain(cmd, "It also takes any container image, and the templates in 'mayfly template list'.", "mayfly sandbox rootfs")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		catalog, err := c.Rootfs(ctx)

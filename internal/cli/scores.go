@@ -29,7 +29,7 @@ type scoreboard struct {
 }
 
 func (s *scoreboard) addFlags(cmd *cobra.Command) {
-	cmd.Flags().IntSliceVarP(&s.ks, "k", "k", []int{1, 10, 100}, "the values of k for pass@k")
+	cmd.Flags().IntSliceVarP(&s.ks, "k", "k", []int{1, 10, 100}, "the `values` of k for pass@k, with commas between")
 	cmd.Flags().StringSliceVar(&s.summary.GroupBy, "group-by", nil, "also score each value of these `fields` of the samples, such as model")
 	s.format = addFormat(cmd)
 }
@@ -159,6 +159,8 @@ func reportCommand() *cobra.Command {
 		Use: "report RESULTS", Short: "Score a file of results again, and write its HTML report", Args: arguments(1, 1),
 		Example: "  mayfly eval report samples.jsonl_results.jsonl --group-by model -k 1,5",
 	}
+	explain(cmd, `RESULTS is a file that 'mayfly eval', or the HumanEval harness, wrote. No sample
+is run again, and no server is needed.`)
 	cmd.Flags().StringVar(&s.reportPath, "out", "", "the HTML `file` (default: RESULTS, ending in .html)")
 	s.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

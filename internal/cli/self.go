@@ -20,7 +20,9 @@ func selfCommand() *cobra.Command {
 
 func wishCommand(action, short string) *cobra.Command {
 	cmd := &cobra.Command{Use: action, Short: short, Args: arguments(0, 0)}
-	reason := cmd.Flags().String("reason", "", "why, for the sandbox's record")
+	explain(cmd, `This works only inside a sandbox, into which you have copied mayfly. It needs no
+key, and takes effect within a few seconds.`, "mayfly sandbox self "+action+" --reason done")
+	reason := cmd.Flags().String("reason", "", "`text` that says why, for the sandbox's record")
 	format := addOutput(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		direct := http.Client{Transport: new(http.Transport), Timeout: time.Minute}

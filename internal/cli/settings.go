@@ -53,7 +53,7 @@ func wholeOr(zero, unit string) func(string) (int64, error) {
 }
 
 func addSettingsFlags(cmd *cobra.Command, edit *api.SettingsEdit) {
-	addSetting(cmd, &edit.Billing, "billing", "`on` charges for running, and refuses accounts with no credit; off only meters", parseSwitch)
+	addSetting(cmd, &edit.Billing, "billing", "`on|off`: on charges for running, and refuses accounts with no credit; off only meters", parseSwitch)
 	addSetting(cmd, &edit.VCPUHour, "vcpu-hour", "`credits` for a vCPU for an hour", api.ParseCredits)
 	addSetting(cmd, &edit.GiBHour, "gib-hour", "`credits` for a GiB of memory for an hour", api.ParseCredits)
 	edit.ShapeHour = map[string]api.Credits{}
@@ -66,10 +66,10 @@ func addSettingsFlags(cmd *cobra.Command, edit *api.SettingsEdit) {
 	})
 	addSetting(cmd, &edit.MinimumSeconds, "minimum", "charge each sandbox for at least this `duration`, such as 60s", parseSeconds)
 	addSetting(cmd, &edit.StartingCredits, "starting-credits", "`credits` that each account is granted once", api.ParseCredits)
-	addQuotas(cmd, "default-quota", "limit every account but operators'", &edit.DefaultQuotas, nil)
-	addSetting(cmd, &edit.CPURulePercent, "cpu-rule", "stop a sandbox that averages more than this `percent` of its vCPUs, or off", wholeOr("off", "%"))
-	addSetting(cmd, &edit.CPURuleSeconds, "cpu-rule-time", "over this `duration`, from 10s to 1h", parseSeconds)
-	cmd.Flags().Func("cpu-rule-action", "by `pause` or destroy", func(text string) error {
+	addQuotas(cmd, "default-quota", "set a quota for every account but operators'", &edit.DefaultQuotas, nil)
+	addSetting(cmd, &edit.CPURulePercent, "cpu-rule", "pause or destroy a sandbox that averages more than this `percent` of its vCPUs, or off", wholeOr("off", "%"))
+	addSetting(cmd, &edit.CPURuleSeconds, "cpu-rule-time", "the `duration` that --cpu-rule averages over, from 10s to 1h", parseSeconds)
+	cmd.Flags().Func("cpu-rule-action", "`pause|destroy`: what --cpu-rule does", func(text string) error {
 		if edit.CPURuleAction = text; text != api.CPURulePause && text != api.CPURuleDestroy {
 			return errors.New("it must be pause or destroy")
 		}
@@ -85,7 +85,7 @@ func (a *app) settingsCommand() *cobra.Command {
 	var edit api.SettingsEdit
 	cmd := &cobra.Command{
 		Use: "settings", Short: "Show or change billing, default quotas, the CPU rule and retention", Args: arguments(0, 0),
-		Long:    "Show or change billing, default quotas, the CPU rule and retention. A change takes\neffect at once, and is kept in the database.",
+		Long:    "Show or change billing, default quotas, the CPU rule and retention. A change takes\neffect at once, and is kept in the database. With no flag, it prints the settings.",
 		Example: "  mayfly admin settings --billing on --minimum 60s\n  mayfly admin settings --default-quota sandboxes=20 --cpu-rule 90 --cpu-rule-time 15m",
 	}
 	addSettingsFlags(cmd, &edit)

@@ -19,8 +19,9 @@ func (a *app) shellCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "shell SANDBOX [flags] [-- COMMAND [ARG...]]", Short: "Open a terminal in a sandbox", Args: commandAfterDash(1),
 		Long: `Open a terminal in a sandbox, with a login shell or COMMAND. The exit status is
-that program's. Leaving hangs it up; ` + "`process shell`" + ` gives one that stays.
-If the sandbox stops answering, type ` + escapeHelp + ".",
+that program's. Leaving hangs it up; 'mayfly sandbox process shell' gives one that
+stays. To leave a sandbox that has stopped answering, type ` + escapeHelp + ".",
+		Example: "  mayfly sandbox shell work\n  mayfly sandbox shell work -- python3",
 	}
 	addProcessFlags(cmd, &request)
 	overSSH := cmd.Flags().Bool("ssh", false, "use OpenSSH's ssh, as root unless --user says otherwise")

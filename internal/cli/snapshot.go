@@ -12,12 +12,12 @@ import (
 
 func (a *app) snapshotCommand() *cobra.Command {
 	remove := &cobra.Command{Use: "rm SNAPSHOT...", Short: "Delete snapshots, and print their ids", Args: arguments(1, -1)}
+	explain(remove, "Sandboxes that were started from them are not affected.", "mayfly sandbox snapshot rm ready")
 	remove.RunE = removeEach(a, remove, idOfSnapshot, func(ctx context.Context, c *client.Client, arg string) (api.Snapshot, error) {
 		return c.DeleteSnapshot(ctx, arg)
 	})
 	cmd := group("snapshot", "Save a sandbox's state, to create others from or to roll back to",
 		a.createSnapshotCommand(), a.listSnapshotsCommand(), a.getSnapshotCommand(), remove)
-	cmd.Long = cmd.Short + ".\n\nSNAPSHOT is an id or a name."
 	cmd.Example = "  mayfly sandbox snapshot create work --name ready\n  mayfly run --snapshot ready -- make test\n  mayfly sandbox rollback work ready"
 	return cmd
 }
@@ -27,13 +27,20 @@ func idOfSnapshot(snap api.Snapshot) string { return snap.ID }
 func (a *app) createSnapshotCommand() *cobra.Command {
 	var request api.SnapshotRequest
 	cmd := &cobra.Command{Use: "create SANDBOX", Short: "Take a snapshot of a running or paused sandbox, and print its id", Args: arguments(1, 1)}
-	cmd.Flags().StringVar((*string)(&request.Type), "type", string(api.SnapshotFull), "full (memory, processes and disk) or disk")
-	cmd.Flags().StringVar(&request.Name, "name", "", "name, to use in place of its id")
+	explain(cmd, `The snapshot outlives the sandbox. Give it to --snapshot to start others from it,
+or to 'mayfly sandbox rollback'. Those from a full snapshot have the same shape;
+those from a disk snapshot may have any.`,
+		"mayfly sandbox snapshot create work --name ready", "mayfly run --snapshot ready -- make test")
+	cmd.Flags().StringVar((*string)(&request.Type), "type", string(api.SnapshotFull), "its `type`: full (memory, processes and disk), or disk (files only)")
+	cmd.Flags().StringVar(&request.Name, "name", "", "a `name`, to use in place of its id")
 	format := addOutput(cmd)
-	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if request.Type != api.SnapshotFull && request.Type != api.SnapshotDisk {
-			return errors.New("--type must be one of full, disk")
+			return usageError(cmd, errors.New("--type must be one of full, disk"))
 		}
+		return nil
+	}
+	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
 		snap, err := c.CreateSnapshot(ctx, id, request)
 		if err != nil {
 			return err
@@ -45,6 +52,7 @@ func (a *app) createSnapshotCommand() *cobra.Command {
 
 func (a *app) listSnapshotsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list [SANDBOX]", Aliases: []string{"ls"}, Short: "List snapshots, or those of one sandbox, newest first", Args: arguments(0, 1)}
+	explain(cmd, "", "mayfly sandbox snapshot list work")
 	quiet := cmd.Flags().BoolP("quiet", "q", false, "print only ids")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
@@ -72,7 +80,8 @@ func (a *app) listSnapshotsCommand() *cobra.Command {
 }
 
 func (a *app) getSnapshotCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "get SNAPSHOT", Short: "Describe a snapshot", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "get SNAPSHOT", Aliases: []string{"show"}, Short: "Describe a snapshot", Args: arguments(1, 1)}
+	explain(cmd, "", "mayfly sandbox snapshot get ready")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		snap, err := c.Snapshot(ctx, args[0])

@@ -90,9 +90,10 @@ func sshOptions(target, user string) ([][2]string, error) {
 func (a *app) sshConfigCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "ssh-config [SANDBOX]", Short: "Print the settings with which ssh, scp, sftp and rsync reach sandboxes", Args: arguments(0, 1),
-		Long: `Print the settings with which ssh, scp, sftp and rsync reach a sandbox as NAME.mayfly,
-or with no SANDBOX every one. The image needs no sshd. They do not hold the API key:
-where one is needed, ssh must have MAYFLY_API_KEY in its environment.`,
+		Long: `Print the settings with which ssh, scp, sftp and rsync reach a sandbox as
+NAME.mayfly. With no SANDBOX they cover every sandbox. The image needs no sshd.
+The settings do not hold the API key: where one is needed, ssh must have
+MAYFLY_API_KEY in its environment.`,
 		Example: "  mayfly sandbox ssh-config >>~/.ssh/config\n  ssh work.mayfly",
 	}
 	user := cmd.Flags().StringP("user", "u", "", "log in as this `user` (default root)")
@@ -130,6 +131,8 @@ where one is needed, ssh must have MAYFLY_API_KEY in its environment.`,
 
 func (a *app) sshProxyCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "ssh-proxy SANDBOX", Short: "Join stdin and stdout to a sandbox's SSH server; ssh-config uses it", Args: arguments(1, 1)}
+	explain(cmd, "It is the ProxyCommand in the settings that 'mayfly sandbox ssh-config' prints.",
+		"ssh -o ProxyCommand='mayfly sandbox ssh-proxy work' root@work.mayfly")
 	cmd.PreRun = func(_ *cobra.Command, args []string) { args[0] = strings.TrimSuffix(args[0], hostSuffix) }
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
 		conn, err := c.SSH(ctx, id)

@@ -31,16 +31,17 @@ const (
 func (a *app) syncCommand() *cobra.Command {
 	config := treesync.Config{Settle: treesync.DefaultSettle}
 	cmd := &cobra.Command{
-		Use: "sync SANDBOX LOCAL REMOTE", Short: "Keep a local directory and one in a sandbox the same, both ways", Args: arguments(3, 3),
-		Long: `Keep a local directory and one in a sandbox the same, both ways. What .gitignore
-names, and .git, are left alone. Modes and symbolic links are kept.
+		Use: "sync SANDBOX LOCAL REMOTE", Short: "Sync a local directory with one in a sandbox, both ways", Args: arguments(3, 3),
+		Long: `Sync the directory LOCAL with the sandbox's directory REMOTE, both ways: once, or
+with --watch until interrupted. What .gitignore names, and .git, are left alone.
+Modes and symbolic links are kept.
 
 If both sides changed a file, yours keeps its name, and the sandbox's is kept beside
 it as NAME.conflict-XXXXXXXX. What one side deletes, the other does. But if the
 sandbox has lost all its files, or more than half and more than 10, they are put back.`,
 		Example: "  mayfly sandbox sync work . /workspace --watch",
 	}
-	watch := cmd.Flags().Bool("watch", false, "go on until interrupted")
+	watch := cmd.Flags().Bool("watch", false, "keep syncing until interrupted")
 	user := cmd.Flags().StringP("user", "u", "", "act in the sandbox as this `user` or user:group (default: the image's USER, or root)")
 	cmd.Flags().StringArrayVar(&config.Exclude, "exclude", nil, "leave this alone too: a `pattern`, as in .gitignore (repeatable)")
 	cmd.Flags().BoolVar(&config.Reset, "reset", false, "forget earlier syncs: delete nothing, and keep both versions of what differs")

@@ -13,11 +13,16 @@ import (
 )
 
 func (a *app) systemCommand() *cobra.Command {
-	return group("system", "Examine what the server stores", a.dfCommand(), a.verifyCommand())
+	return group("system", "Examine what the server stores; for operators", a.dfCommand(), a.verifyCommand())
 }
 
 func (a *app) dfCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "df", Short: "Show what takes the space in the server's data directory", Args: arguments(0, 0)}
+	explain(cmd, `It lists each item, largest first, and then the sum for each kind. A base is the
+snapshot of a booted image, from which sandboxes start. ALSO USED BY counts the
+other items that need its memory. In a cluster it covers every host, and the free
+space is their sum.`,
+		"mayfly system df")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		usage, err := c.DiskUsage(ctx)
@@ -62,6 +67,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use: "verify", Short: "Read every snapshot and image, and report those that have been altered", Args: arguments(0, 0),
 		Long: `Read every snapshot, paused sandbox and image, and compare it with its checksums.
 It changes nothing. The exit status is 1 if any has been altered.`,
+		Example: "  mayfly system verify",
 	}
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
@@ -80,8 +86,8 @@ It changes nothing. The exit status is 1 if any has been altered.`,
 			}
 		})
 		if err == nil && len(result.Problems) > 0 {
-			err = fmt.Errorf("%d of %d are not whole; put each back from a backup. If its disk is whole, --cold-boot on a resume or a create keeps its files. "+
-				"A base is made again if you stop the server and delete its directory", len(result.Problems), result.Checked)
+			err = fmt.Errorf("%d of %d are not whole; put each back from a backup. If only its memory is damaged, --cold-boot on a resume or a create keeps its files. "+
+				"One of the kind base is made again if you stop the server and delete its directory", len(result.Problems), result.Checked)
 		}
 		return err
 	})

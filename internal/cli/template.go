@@ -15,7 +15,10 @@ import (
 )
 
 func (a *app) templateCommand() *cobra.Command {
-	remove := &cobra.Command{Use: "rm TEMPLATE...", Short: "Delete templates and end their builds; what was made of them goes on", Args: arguments(1, -1)}
+	remove := &cobra.Command{Use: "rm TEMPLATE...", Short: "Delete templates, end their builds, and print their ids", Args: arguments(1, -1)}
+	explain(remove, `A name deletes every build of that name. Sandboxes and snapshots that were made
+from one are not affected.`,
+		"mayfly template rm app")
 	remove.RunE = removeEach(a, remove, idOfTemplate, func(ctx context.Context, c *client.Client, arg string) (api.Template, error) {
 		template, err := c.Template(ctx, arg)
 		if err != nil {
@@ -24,15 +27,16 @@ func (a *app) templateCommand() *cobra.Command {
 		return template, c.DeleteTemplate(ctx, arg)
 	})
 	cmd := group("template", "Build root images from Dockerfiles", a.buildCommand(), a.listTemplatesCommand(), a.showTemplateCommand(), a.templateLogsCommand(), remove)
-	cmd.Long = cmd.Short + ".\n\nTEMPLATE is an id, or a name, which means its newest build. Sandboxes use the newest that is\nready, and rm deletes every build of a name."
+	cmd.Long = cmd.Short + ".\n\nA template is such an image, and --rootfs takes its name. A name may have several\nbuilds: sandboxes use the newest that is ready."
 	cmd.Example = "  mayfly template build app .\n  mayfly run --rootfs app -- make test"
-	return cmd
+	return defineTerms(cmd)
 }
 
 func idOfTemplate(template api.Template) string { return template.ID }
 
 func (a *app) listTemplatesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List templates, newest first", Args: arguments(0, 0)}
+	explain(cmd, "", "mayfly template list")
 	quiet := cmd.Flags().BoolP("quiet", "q", false, "print only ids")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
@@ -80,6 +84,7 @@ func serving(ctx context.Context, c *client.Client, one api.Template) (string, e
 
 func (a *app) showTemplateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show TEMPLATE", Aliases: []string{"get"}, Short: "Describe a template", Args: arguments(1, 1)}
+	explain(cmd, "A name means its newest build.", "mayfly template show app")
 	withText := cmd.Flags().Bool("dockerfile", false, "print only its Dockerfile")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
@@ -121,8 +126,9 @@ func (a *app) showTemplateCommand() *cobra.Command {
 
 func (a *app) templateLogsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "logs TEMPLATE", Short: "Print the log of a template's build", Args: arguments(1, 1)}
+	explain(cmd, "A name means its newest build.", "mayfly template logs app --follow")
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the build ends; the exit status is 1 if it fails")
-	attempt := cmd.Flags().Uint16("attempt", 0, "only this attempt's lines, where a restart of the server began the build again")
+	attempt := cmd.Flags().Uint16("attempt", 0, "print only the attempt with this `number`; a restart of the server begins a new one")
 	format := addOutput(cmd)
 	cmd.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 		if !*follow {

@@ -44,6 +44,7 @@ func (a *app) pushCommand() *cobra.Command {
 		Use: "push SANDBOX SOURCE DESTINATION", Short: "Copy a file or a directory into a sandbox", Args: arguments(3, 3),
 		Long: "Copy a file or a directory into a sandbox. A SOURCE of - is stdin." + transferRules,
 	}
+	explain(cmd, "", "mayfly sandbox push work ./project /srv/", "echo hello | mayfly sandbox push work - /tmp/hello.txt")
 	cmd.Flags().StringVarP(&user, "user", "u", "", "give the files to this `user` or user:group (default: the image's USER, or root)")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
@@ -95,6 +96,8 @@ func (a *app) pullCommand() *cobra.Command {
 		Use: "pull SANDBOX SOURCE DESTINATION", Short: "Copy a file or a directory out of a sandbox", Args: arguments(3, 3),
 		Long: "Copy a file or a directory out of a sandbox. A DESTINATION of - is stdout, where a\ndirectory becomes a tar archive." + transferRules,
 	}
+	explain(cmd, "Any .git directory is left out, since its hooks would run on this machine.",
+		"mayfly sandbox pull work /srv/project/report.txt .", "mayfly sandbox pull work /srv/project - >project.tar")
 	format := addOutput(cmd)
 	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
 		result, err := pull(ctx, c, id, args[0], args[1])

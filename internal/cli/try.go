@@ -27,7 +27,7 @@ func (a *app) tryCommand() *cobra.Command {
 The current directory is copied in, without .git and what git ignores, such as .env.
 --setup runs with the network open, and its result is kept while it and the lockfiles
 stay the same. COMMAND then runs with no network but what --egress allows: once, or
-in a fork for each --patch. Nothing here changes, unless you give --apply.
+in a fork for each --patch. Your files do not change, unless you give --apply.
 
 The status is 0 if the test passed, or passed with any patch; 1 if not; and 125 if
 the setup or Mayfly failed.`,
@@ -44,10 +44,10 @@ the setup or Mayfly failed.`,
 	flags.StringArrayVar(&trial.SetupEgress, "setup-egress", nil, "let the setup reach only what this `rule` allows (repeatable)")
 	flags.StringArrayVar(&trial.Lockfiles, "lockfile", nil, "run the setup again when a file that matches this `pattern` changes (repeatable)")
 	flags.BoolVar(&trial.NoCache, "no-cache", false, "run the setup even if nothing has changed")
-	flags.IntVarP(&trial.Jobs, "jobs", "j", try.DefaultJobs, "how many patches to test at once, if there is room")
+	flags.IntVarP(&trial.Jobs, "jobs", "j", try.DefaultJobs, "`number` of patches to test at once, if there is room")
 	flags.StringVar(&trial.Base.Rootfs, "rootfs", "", rootfsUsage+" (default "+api.DefaultRootfs+")")
-	flags.StringVar(&trial.Base.Shape, "shape", "", "size of the VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+")")
-	flags.IntVar(&trial.Base.DiskMiB, "disk-mib", 0, "size of the disk, a multiple of 10240 (default: the shape's)")
+	flags.StringVar(&trial.Base.Shape, "shape", "", "`shape` (size) of the VM; see 'mayfly sandbox shapes' (default "+api.DefaultShape+")")
+	flags.IntVar(&trial.Base.DiskMiB, "disk-mib", 0, diskMiBUsage)
 	flags.StringVarP(&trial.Workdir, "workdir", "w", try.DefaultWorkdir, "the `directory` in the sandbox that gets the tree")
 	addEnv(cmd, &trial.Base.Envs)
 	addTimeout(cmd, &trial.TimeoutMS, api.MaxExecTimeout, "fail a test after this `duration` (default 1h)")

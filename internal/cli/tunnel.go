@@ -20,16 +20,17 @@ func (a *app) tunnelCommand() *cobra.Command {
 		Use: "tunnel SANDBOX --remote PORT [--local PORT]", Short: "Forward a local port to one in a sandbox, until interrupted", Args: arguments(1, 1),
 		Long: "Forward a local port to one in a sandbox, until interrupted, and print the local\naddress. It needs no ingress, and any user of this machine can connect.",
 	}
+	explain(cmd, "", "mayfly sandbox tunnel work --remote 5432 --local 15432")
 	remote := cmd.Flags().Int("remote", 0, "the `port` in the sandbox")
-	local := cmd.Flags().String("local", "", "the `port` on 127.0.0.1, 0 for any, or ADDRESS:PORT (default: the same as --remote)")
+	local := cmd.Flags().String("local", "", "the `port` on 127.0.0.1, 0 for any free one, or ADDRESS:PORT (default: the same as --remote)")
 	format := addOutput(cmd)
-	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if *remote < 1 || *remote > 65535 {
 			return usageError(cmd, errors.New("give --remote, a port from 1 to 65535"))
 		}
-		if err := api.CheckTunnelPort(*remote); err != nil {
-			return err
-		}
+		return api.CheckTunnelPort(*remote)
+	}
+	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
 		if sb, err := c.Get(ctx, id); err != nil {
 			return err
 		} else if sb.Status != api.StatusRunning {

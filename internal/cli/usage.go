@@ -41,7 +41,7 @@ stretch of running that began in the period. No stretch crosses a full hour.`,
 	}
 	addTime(cmd, &period.From, "from", "begin at this `date` or time")
 	addTime(cmd, &period.To, "to", "end before this `date` or time (default: now)")
-	by := cmd.Flags().String("by", "day", "a line for each `day`, hour or shape")
+	by := cmd.Flags().String("by", "day", "`day|hour|shape`: what each line is for")
 	asCSV := cmd.Flags().Bool("csv", false, "print the ledger as CSV")
 	format := addOutput(cmd)
 	cmd.RunE = a.forAccount(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
