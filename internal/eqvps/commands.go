@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/chars"
 )
 
 // Commands run as root, and start in its home, whatever the image says.
@@ -110,7 +111,7 @@ func uncut(stream string) string {
 	if len(stream) < api.MaxOutputBytes {
 		return stream
 	}
-	return string(wholeCharacters([]byte(stream)))
+	return string(chars.Whole([]byte(stream)))
 }
 
 // shellStatus is what a shell would say, or nil after a timeout.

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/chars"
 )
 
 const (
@@ -91,23 +92,13 @@ func (s stream) read(offset, limit int64, ended bool, fetch func(piece) ([]byte,
 		start, text = start+1, text[1:] // the rest of a character that was lost
 	}
 	if !ended {
-		text = wholeCharacters(text)
+		text = chars.Whole(text)
 	}
 	if int64(len(text)) > limit {
 		_, first := utf8.DecodeRune(text)
-		text = text[:max(first, len(wholeCharacters(text[:limit])))]
+		text = text[:max(first, len(chars.Whole(text[:limit])))]
 	}
 	return text, start, nil
-}
-
-// wholeCharacters drops the start of a character from the end of text.
-func wholeCharacters(text []byte) []byte {
-	for i := len(text) - 1; i >= max(0, len(text)-utf8.UTFMax); i-- {
-		if utf8.RuneStart(text[i]) && !utf8.FullRune(text[i:]) {
-			return text[:i]
-		}
-	}
-	return text
 }
 
 type pollView struct {

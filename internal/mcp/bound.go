@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mayfly-vm/mayfly/client"
+	"github.com/mayfly-vm/mayfly/internal/chars"
 )
 
 // capture takes any amount of output, and keeps maxKeptBytes of its two ends.
@@ -42,19 +43,9 @@ func (c *capture) within(limit int, advice string) (_ string, omitted int64) {
 		return string(kept), 0
 	}
 	head, tail := kept[:limit/2], kept[len(kept)-limit/2:]
-	head, tail = head[:len(head)-unfinished(head)], tail[leftOver(tail):]
+	head, tail = chars.Whole(head), tail[leftOver(tail):]
 	omitted = c.total - int64(len(head)+len(tail))
 	return fmt.Sprintf("%s\n[... %d bytes left out%s ...]\n%s", head, omitted, advice, tail), omitted
-}
-
-// unfinished counts the bytes at the end that begin a character, and do not complete it.
-func unfinished(text []byte) int {
-	for n := 1; n < utf8.UTFMax && n <= len(text); n++ {
-		if end := text[len(text)-n:]; utf8.RuneStart(end[0]) && !utf8.FullRune(end) {
-			return n
-		}
-	}
-	return 0
 }
 
 // leftOver counts the bytes at the start that end a character which began earlier.

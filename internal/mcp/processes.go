@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/chars"
 )
 
 // processes are a sandbox's background commands, by id.
@@ -179,7 +180,7 @@ func (r *reading) take(frame api.ProcessFrame) {
 		stream = 1
 	}
 	data := append([]byte(r.held[stream]), frame.Data...)
-	whole := len(data) - unfinished(data)
+	whole := len(chars.Whole(data))
 	_, _ = r.streams[stream].Write(data[:whole])
 	r.after, r.held[stream] = frame.Seq, string(data[whole:])
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/chars"
 )
 
 // sniffBytes is as much as http.DetectContentType looks at.
@@ -138,5 +139,5 @@ func toBoundary(text []byte) []byte {
 	if end := bytes.LastIndexByte(text, '\n'); end >= 0 {
 		return text[:end+1]
 	}
-	return text[:len(text)-unfinished(text)]
+	return chars.Whole(text)
 }

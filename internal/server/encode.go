@@ -6,25 +6,12 @@ import (
 	"bytes"
 	"encoding/base64"
 	"io"
-	"unicode/utf8"
 
 	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/internal/chars"
 )
 
 const truncationNotice = "\n[mayfly: output cut at 1 MiB; stream the command to get all of it]\n"
-
-// wholeRunes returns how much of p is left without a character that is incomplete.
-func wholeRunes(p []byte) int {
-	for i := len(p) - 1; i >= 0 && i > len(p)-utf8.UTFMax; i-- {
-		if utf8.RuneStart(p[i]) {
-			if !utf8.FullRune(p[i:]) {
-				return i
-			}
-			break
-		}
-	}
-	return len(p)
-}
 
 // encodeCapped words a buffered command's output.
 func encodeCapped(output []byte, encoding string) string {
@@ -33,7 +20,7 @@ func encodeCapped(output []byte, encoding string) string {
 	case encoding == api.EncodingBase64:
 		return base64.StdEncoding.EncodeToString(kept)
 	case len(kept) < len(output):
-		return string(kept[:wholeRunes(kept)]) + truncationNotice
+		return string(chars.Whole(kept)) + truncationNotice
 	}
 	return string(kept)
 }
@@ -50,7 +37,7 @@ func (e *chunkEncoder) Write(p []byte) (int, error) {
 		return len(p), e.emit(base64.StdEncoding.EncodeToString(p))
 	}
 	e.partial = append(e.partial, p...)
-	return len(p), e.send(wholeRunes(e.partial))
+	return len(p), e.send(len(chars.Whole(e.partial)))
 }
 
 // finish sends the start of a character that was never completed.
