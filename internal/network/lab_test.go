@@ -31,8 +31,10 @@ import (
 
 const (
 	isolatedFlag = "MAYFLY_TEST_NETWORK_ISOLATED"
-	testTap      = "tap"
-	patience     = 20 * time.Second
+	// rootFlag is set by the Makefile, and makes a failure of a skip.
+	rootFlag = "MAYFLY_TEST_NEEDS_ROOT"
+	testTap  = "tap"
+	patience = 20 * time.Second
 )
 
 var (
@@ -49,6 +51,9 @@ func isolate(t *testing.T) bool {
 		return true
 	}
 	if os.Geteuid() != 0 {
+		if os.Getenv(rootFlag) != "" {
+			t.Fatal("it needs root, which " + rootFlag + " says is to be had; run it with go test -exec sudo")
+		}
 		fmt.Fprintln(os.Stderr, "SKIPPED:", t.Name(), "makes network namespaces, so it needs root")
 		t.Skip("it needs root")
 	}
