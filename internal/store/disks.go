@@ -37,12 +37,8 @@ func (d *Disk) fields() []any {
 // AddDisk records a disk, or fails with ErrNameTaken or ErrTooMany.
 func (s *Store) AddDisk(ctx context.Context, disk *Disk) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		var count int
-		if err := tx.QueryRowContext(ctx, `SELECT count(*) FROM disks WHERE owner = $1`, disk.Owner).Scan(&count); err != nil {
+		if err := checkRoom(ctx, tx, api.MaxDisks, "disks", `owner = $1`, disk.Owner); err != nil {
 			return err
-		}
-		if count >= api.MaxDisks {
-			return ErrTooMany
 		}
 		return insertNamed(ctx, tx, "disks", diskColumns, disk.fields())
 	})

@@ -86,13 +86,8 @@ func (s *Store) KeyState(ctx context.Context, owner, name, secret string) (has, 
 // AddKey records an API key, or fails with ErrTooMany.
 func (s *Store) AddKey(ctx context.Context, key *Key) error {
 	return s.writeIn(ctx, ofOwner(key.Owner), func(ctx context.Context, tx *sql.Tx) error {
-		var valid int
-		err := tx.QueryRowContext(ctx, `SELECT count(*) FROM api_keys WHERE owner = $1 AND kind = $2 AND revoked_at IS NULL`, key.Owner, KindKey).Scan(&valid)
-		if err != nil {
+		if err := checkRoom(ctx, tx, api.MaxKeys, "api_keys", `owner = $1 AND kind = $2 AND revoked_at IS NULL`, key.Owner, KindKey); err != nil {
 			return err
-		}
-		if valid >= api.MaxKeys {
-			return ErrTooMany
 		}
 		return s.insertKey(ctx, tx, key)
 	})
@@ -113,7 +108,7 @@ func (s *Store) Key(ctx context.Context, owner, id string) (*Key, error) {
 // Keys returns a page of an owner's API keys, newest first, and how many there are.
 func (s *Store) Keys(ctx context.Context, owner string, limit, offset int) (page []*Key, total int, err error) {
 	const where = `owner = $1 AND kind = $2`
-	if err := s.readers.QueryRowContext(ctx, `SELECT count(*) FROM api_keys WHERE `+where, owner, KindKey).Scan(&total); err != nil {
+	if total, err = countOf(ctx, s.readers, "api_keys", where, owner, KindKey); err != nil {
 		return nil, 0, err
 	}
 	page, err = queryAll[Key](ctx, s.readers, selectKeys+where+` ORDER BY created_at DESC LIMIT $3 OFFSET $4`, owner, KindKey, limit, offset)

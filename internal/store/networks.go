@@ -15,12 +15,6 @@ type Network struct {
 	CreatedAt       time.Time
 }
 
-// ErrTooMany refuses an owner a network over api.MaxNetworks.
-var ErrTooMany = errors.New("too many")
-
-// ErrInUse refuses to delete a network that has members.
-var ErrInUse = errors.New("in use")
-
 const (
 	networkColumns = `id, owner, name, created_at`
 	selectNetworks = `SELECT ` + networkColumns + ` FROM networks WHERE `
@@ -32,12 +26,8 @@ func (n *Network) fields() []any { return []any{&n.ID, &n.Owner, &n.Name, asMicr
 // AddNetwork records a network, or fails with ErrNameTaken or ErrTooMany.
 func (s *Store) AddNetwork(ctx context.Context, network *Network) error {
 	return s.writeIn(ctx, ofOwner(network.Owner), func(ctx context.Context, tx *sql.Tx) error {
-		var count int
-		if err := tx.QueryRowContext(ctx, `SELECT count(*) FROM networks WHERE owner = $1`, network.Owner).Scan(&count); err != nil {
+		if err := checkRoom(ctx, tx, api.MaxNetworks, "networks", `owner = $1`, network.Owner); err != nil {
 			return err
-		}
-		if count >= api.MaxNetworks {
-			return ErrTooMany
 		}
 		return insertNamed(ctx, tx, "networks", networkColumns, network.fields())
 	})

@@ -58,3 +58,16 @@ func (s *Store) Prune(ctx context.Context) (more bool, err error) {
 	})
 	return more, err
 }
+
+// PruneCluster deletes what only a cluster keeps, where nothing needs it any more.
+func (s *Store) PruneCluster(ctx context.Context) error {
+	return s.exec(ctx,
+		statement(`DELETE FROM commits WHERE serial < (SELECT max(serial) FROM commits) - 100000`),
+		statement(`DELETE FROM sandbox_uses WHERE NOT EXISTS (SELECT FROM sandboxes WHERE id = sandbox_id AND ended_at IS NULL)`),
+		statement(`DELETE FROM uploads WHERE made_at < now() - $1 * interval '1 second' AND id NOT IN (SELECT context FROM templates WHERE status NOT IN ($2, $3))`,
+			api.BlobLifetime.Seconds(), api.TemplateFailed, api.TemplateReady),
+		statement(`DELETE FROM stored WHERE NOT EXISTS (SELECT FROM copies WHERE copies.name = stored.name)
+			AND NOT EXISTS (SELECT FROM sandboxes WHERE saved = stored.name AND saved <> '') AND NOT EXISTS (SELECT FROM sandboxes WHERE durable = stored.name AND durable <> '')
+			AND NOT EXISTS (SELECT FROM snapshots WHERE saved = stored.name)
+			AND NOT EXISTS (SELECT FROM templates WHERE image = stored.name) AND NOT EXISTS (SELECT FROM images WHERE image = stored.name)`))
+}

@@ -64,6 +64,21 @@ func queryTexts(ctx context.Context, db querier, query string, args ...any) ([]s
 	return texts, err
 }
 
+// countOf counts the rows of a table that meet a condition.
+func countOf(ctx context.Context, db querier, table, where string, args ...any) (count int, err error) {
+	err = db.QueryRowContext(ctx, `SELECT count(*) FROM `+table+` WHERE `+where, args...).Scan(&count)
+	return count, err
+}
+
+// checkRoom fails with ErrTooMany if as many rows as the limit meet a condition.
+func checkRoom(ctx context.Context, tx *sql.Tx, limit int, table, where string, args ...any) error {
+	count, err := countOf(ctx, tx, table, where, args...)
+	if err == nil && count >= limit {
+		return ErrTooMany
+	}
+	return err
+}
+
 type stmt struct {
 	query string
 	args  []any

@@ -45,19 +45,13 @@ func (s *Store) AddSnapshot(ctx context.Context, snap *Snapshot) error {
 // FinishSnapshot marks a snapshot ready.
 func (s *Store) FinishSnapshot(ctx context.Context, snap *Snapshot, size int64) error {
 	snap.Status, snap.SizeBytes, snap.ReadyAt = api.SnapshotReady, size, time.Now()
-	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `UPDATE snapshots SET status = $1, size_bytes = $2, ready_at = $3 WHERE id = $4`,
-			snap.Status, size, asMicros{&snap.ReadyAt}, snap.ID)
-		return err
-	})
+	return s.exec(ctx, statement(`UPDATE snapshots SET status = $1, size_bytes = $2, ready_at = $3 WHERE id = $4`,
+		snap.Status, size, asMicros{&snap.ReadyAt}, snap.ID))
 }
 
 // DeleteSnapshot deletes a snapshot's record.
 func (s *Store) DeleteSnapshot(ctx context.Context, id string) error {
-	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `DELETE FROM snapshots WHERE id = $1`, id)
-		return err
-	})
+	return s.exec(ctx, statement(`DELETE FROM snapshots WHERE id = $1`, id))
 }
 
 // Snapshot returns one of an owner's snapshots, by id or name.
@@ -69,7 +63,7 @@ func (s *Store) Snapshot(ctx context.Context, owner, idOrName string) (*Snapshot
 // there are. With a sandbox's id, only those taken of it count.
 func (s *Store) Snapshots(ctx context.Context, owner, sandboxID string, limit, offset int) (page []*Snapshot, total int, err error) {
 	const where = `owner = $1 AND $2 IN ('', sandbox_id)`
-	if err := s.readers.QueryRowContext(ctx, `SELECT count(*) FROM snapshots WHERE `+where, owner, sandboxID).Scan(&total); err != nil {
+	if total, err = countOf(ctx, s.readers, "snapshots", where, owner, sandboxID); err != nil {
 		return nil, 0, err
 	}
 	page, err = queryAll[Snapshot](ctx, s.readers, selectSnapshots+where+` ORDER BY id DESC LIMIT $3 OFFSET $4`, owner, sandboxID, limit, offset)

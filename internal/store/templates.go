@@ -140,14 +140,24 @@ func (b *LogBatch) fields() []any { return []any{&b.Number, asJSON{&b.Lines}} }
 
 // AppendLog adds to a template's log, unless that has been deleted.
 func (s *Store) AppendLog(ctx context.Context, id string, lines []api.TemplateLog) error {
-	return s.writeIn(ctx, scope{loose: true}, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO template_logs (template_id, batch, lines)
-			SELECT id, (SELECT coalesce(max(batch), 0) + 1 FROM template_logs WHERE template_id = $1), $2 FROM templates WHERE id = $1`, id, asJSON{lines})
-		return err
-	})
+	return s.exec(ctx, statement(`INSERT INTO template_logs (template_id, batch, lines)
+			SELECT id, (SELECT coalesce(max(batch), 0) + 1 FROM template_logs WHERE template_id = $1), $2 FROM templates WHERE id = $1`, id, asJSON{lines}))
 }
 
 // LogAfter returns the next few batches of a template's log. The first is number 1.
 func (s *Store) LogAfter(ctx context.Context, id string, number int) ([]*LogBatch, error) {
 	return queryAll[LogBatch](ctx, s.readers, `SELECT batch, lines FROM template_logs WHERE template_id = $1 AND batch > $2 ORDER BY batch LIMIT 16`, id, number)
+}
+
+// Wants returns those of some templates' ids that have not failed, and those of some uploads that builds wait for.
+func (s *Store) Wants(ctx context.Context, templates, uploads []string) (map[string]bool, error) {
+	found, err := queryTexts(ctx, s.readers, `SELECT id FROM templates WHERE id IN (SELECT value FROM json_each($1)) AND status <> $3
+		UNION SELECT context FROM templates WHERE context IN (SELECT value FROM json_each($2)) AND status NOT IN ($3, $4)`,
+		asJSON{templates}, asJSON{uploads}, api.TemplateFailed, api.TemplateReady)
+	return setOf(found), err
+}
+
+// Unbuilt returns the templates that are pending or building, oldest first.
+func (s *Store) Unbuilt(ctx context.Context) ([]*Template, error) {
+	return queryAll[Template](ctx, s.readers, selectTemplates+`status NOT IN ($1, $2) ORDER BY id`, api.TemplateFailed, api.TemplateReady)
 }

@@ -1,0 +1,11 @@
+package store
+
+import (
+	"errors"
+)
+
+// ErrTooMany refuses a record that would pass the limit on its kind.
+var ErrTooMany = errors.New("too many")
+
+// ErrInUse refuses to delete, or to add again, a record that is still needed.
+var ErrInUse = errors.New("in use")
