@@ -24,12 +24,7 @@ func (s *server) accountRoutes() {
 		func(ctx context.Context, owner string, in *struct{ Body api.KeyRequest }) (api.NewKey, error) {
 			return s.control.CreateKey(ctx, owner, in.Body.Name)
 		})
-	route(s, operation("list-keys", http.MethodGet, "/v1/keys", "List API keys, newest first, revoked ones included"),
-		func(ctx context.Context, owner string, in *Paging) (api.Page[api.Key], error) {
-			paging := in.clamp(api.DefaultPageSize, api.MaxPageSize)
-			page, total, err := s.control.Keys(ctx, owner, paging.Limit, paging.Offset)
-			return pageOf(paging, page, total), err
-		})
+	route(s, operation("list-keys", http.MethodGet, "/v1/keys", "List API keys, newest first, revoked ones included"), paged(s.control.Keys))
 	route(s, operation("revoke-key", http.MethodDelete, "/v1/keys/{key}", "Revoke an API key, and end its requests and console sessions"),
 		func(ctx context.Context, owner string, in *keyInput) (api.Key, error) {
 			return s.control.RevokeKey(ctx, owner, in.Key)

@@ -42,9 +42,9 @@ func (s *server) adminRoutes() {
 		})
 	route(s, admin("list-accounts", http.MethodGet, "/accounts", "List accounts, by id"),
 		func(ctx context.Context, _ string, in *Paging) (api.Page[api.Account], error) {
-			paging := in.clamp(api.DefaultPageSize, api.MaxPageSize)
-			page, total, err := s.control.Accounts(ctx, paging.Limit, paging.Offset)
-			return pageOf(paging, page, total), err
+			return fetchPage(*in, func(limit, offset int) ([]api.Account, int, error) {
+				return s.control.Accounts(ctx, limit, offset)
+			})
 		})
 	route(s, admin("get-any-account", http.MethodGet, "/accounts/{account}", "Describe an account"),
 		func(ctx context.Context, _ string, in *InAccount) (api.Account, error) {

@@ -35,12 +35,7 @@ func (s *server) diskRoutes() {
 		func(ctx context.Context, owner string, in *struct{ Body api.DiskRequest }) (api.Disk, error) {
 			return s.control.CreateDisk(ctx, owner, in.Body)
 		})
-	route(s, operation("list-disks", http.MethodGet, all, "List disks, newest first"),
-		func(ctx context.Context, owner string, in *Paging) (api.Page[api.Disk], error) {
-			paging := in.clamp(api.DefaultPageSize, api.MaxPageSize)
-			page, total, err := s.control.Disks(ctx, owner, paging.Limit, paging.Offset)
-			return pageOf(paging, page, total), err
-		})
+	route(s, operation("list-disks", http.MethodGet, all, "List disks, newest first"), paged(s.control.Disks))
 	route(s, operation("get-disk", http.MethodGet, one, "Describe a disk"),
 		func(ctx context.Context, owner string, in *diskInput) (api.Disk, error) {
 			return s.control.Disk(ctx, owner, in.Disk)
@@ -63,9 +58,9 @@ func (s *server) mountRoutes() {
 		})
 	route(s, operation("list-attached-disks", http.MethodGet, mounts, "List a sandbox's disks, with how each mount stands"),
 		func(ctx context.Context, owner string, in *listMountsInput) (api.Page[api.AttachedDisk], error) {
-			paging := in.clamp(api.DefaultPageSize, api.MaxPageSize)
-			page, total, err := s.control.AttachedDisks(ctx, owner, in.ID, paging.Limit, paging.Offset)
-			return pageOf(paging, page, total), err
+			return fetchPage(in.Paging, func(limit, offset int) ([]api.AttachedDisk, int, error) {
+				return s.control.AttachedDisks(ctx, owner, in.ID, limit, offset)
+			})
 		})
 	route(s, operation("detach-disk", http.MethodDelete, mounts+"/{disk}", "Write out a disk's open files, and unmount it"),
 		func(ctx context.Context, owner string, in *detachDiskInput) (api.DiskDetached, error) {

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"context"
 	"regexp"
 	"strconv"
 	"time"
@@ -41,6 +42,20 @@ func pageOf[T any](p Paging, items []T, total int) api.Page[T] {
 	return api.Page[T]{Data: items, Pagination: api.Pagination{Total: total, Limit: p.Limit, Offset: p.Offset, Count: len(items)}}
 }
 
+// fetchPage gets a page within the usual bounds. fetch also returns how many items there are in all.
+func fetchPage[T any](p Paging, fetch func(limit, offset int) ([]T, int, error)) (api.Page[T], error) {
+	p = p.clamp(api.DefaultPageSize, api.MaxPageSize)
+	items, total, err := fetch(p.Limit, p.Offset)
+	return pageOf(p, items, total), err
+}
+
+// paged adapts a list of an owner's things to a route.
+func paged[T any](list func(ctx context.Context, owner string, limit, offset int) ([]T, int, error)) func(context.Context, string, *Paging) (api.Page[T], error) {
+	return func(ctx context.Context, owner string, in *Paging) (api.Page[T], error) {
+		return fetchPage(*in, func(limit, offset int) ([]T, int, error) { return list(ctx, owner, limit, offset) })
+	}
+}
+
 // pageFrom cuts a page out of a whole list.
 func pageFrom[T any](p Paging, all []T) api.Page[T] {
 	p = p.clamp(api.DefaultPageSize, api.MaxPageSize)
@@ -66,4 +81,10 @@ func (p Patience) wait() time.Duration {
 		return min(time.Duration(seconds)*time.Second, maxPrepareWait)
 	}
 	return maxPrepareWait
+}
+
+// sent is a request under one sandbox, with a body.
+type sent[T any] struct {
+	InSandbox
+	Body T
 }

@@ -139,3 +139,5 @@ func rawRoute[I any](s *server, op huma.Operation, content map[string]*huma.Medi
 		}}, nil
 	})
 }
+
+func done(err error) (api.Done, error) { return api.Done{OK: true}, err }

@@ -33,9 +33,9 @@ func (s *server) snapshotRoutes() {
 		})
 	route(s, operation("list-snapshots", http.MethodGet, "/v1/snapshots", "List snapshots, newest first"),
 		func(ctx context.Context, owner string, in *listSnapshotsInput) (api.Page[api.Snapshot], error) {
-			paging := in.clamp(api.DefaultPageSize, api.MaxPageSize)
-			page, total, err := s.control.ListSnapshots(ctx, owner, in.SandboxID, paging.Limit, paging.Offset)
-			return pageOf(paging, page, total), err
+			return fetchPage(in.Paging, func(limit, offset int) ([]api.Snapshot, int, error) {
+				return s.control.ListSnapshots(ctx, owner, in.SandboxID, limit, offset)
+			})
 		})
 	route(s, operation("get-snapshot", http.MethodGet, snapshotPath, "Describe a snapshot"),
 		func(ctx context.Context, owner string, in *snapshotInput) (api.Snapshot, error) {
