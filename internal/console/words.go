@@ -45,10 +45,13 @@ var staticDigest = sync.OnceValue(func() string {
 func staticURL(name string) string { return Path + "static/" + name + "?" + staticDigest() }
 
 func ago(t time.Time) string {
-	if time.Since(t).Abs() < time.Minute {
-		return map[bool]string{true: "just now", false: "within a minute"}[t.Before(time.Now().Add(time.Second))]
+	switch since := time.Since(t); {
+	case since.Abs() >= time.Minute:
+		return humanize.Time(t)
+	case since > -time.Second:
+		return "just now"
 	}
-	return humanize.Time(t)
+	return "within a minute"
 }
 
 func size(bytes int64) string {

@@ -4,7 +4,6 @@ package control
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -139,36 +138,6 @@ func since(points []api.LoadPoint, from time.Time) []api.LoadPoint {
 		points = points[1:]
 	}
 	return points
-}
-
-// breach says how a VM has broken the CPU rule, if it has. Its average is what counts, so a short rest does not help.
-func (g gauge) breach(settings api.Settings) string {
-	window := time.Duration(settings.CPURuleSeconds) * time.Second
-	if settings.CPURulePercent == 0 || g.at.Sub(g.since) < window {
-		return ""
-	}
-	var mean float64
-	points := since(g.points, g.at.Add(-window))
-	for _, point := range points {
-		mean += point.CPUPct / float64(len(points))
-	}
-	if mean <= float64(settings.CPURulePercent) {
-		return ""
-	}
-	return fmt.Sprintf("it used %.0f%% of its CPU for %d s, and this server allows %d%%", mean, settings.CPURuleSeconds, settings.CPURulePercent)
-}
-
-func (c *Control) stopForCPU(ref host.Ref, action, reason string) {
-	err := c.whileRunning(ref, func(sb *store.Sandbox) (err error) {
-		if action != api.CPURuleDestroy {
-			return c.pauseUnasked(sb, reason)
-		}
-		_, err = c.destroy(c.ctx, sb, reason)
-		return err
-	})
-	if err != nil {
-		c.log.Error("cannot stop a sandbox that has broken the CPU rule", "sandbox", ref.ID, "error", err)
-	}
 }
 
 // SandboxMetrics returns what a running sandbox is using.

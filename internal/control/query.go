@@ -67,7 +67,11 @@ func (c *Control) view(sb *store.Sandbox) api.Sandbox {
 	if sb.Ingress && !sb.Status.Ended() {
 		urls = c.networking.URLOf(sb.ID)
 	}
-	meter, durableAt := sb.Meter.At(time.Now()), map[bool]time.Time{true: sb.DurableAt}[sb.Durable != ""]
+	var durableAt time.Time
+	if sb.Durable != "" {
+		durableAt = sb.DurableAt
+	}
+	meter := sb.Meter.At(time.Now())
 	return api.Sandbox{
 		ID: sb.ID, Status: sb.Status, StatusReason: sb.StatusReason, Name: sb.Name,
 		Shape: sb.Shape, Rootfs: sb.Rootfs, Region: sb.Region, VCPU: sb.VCPU, MemMiB: sb.MemMiB, DiskMiB: sb.DiskMiB,

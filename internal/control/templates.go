@@ -18,14 +18,10 @@ import (
 )
 
 func viewTemplate(t *store.Template) api.Template {
-	view := api.Template{
+	return api.Template{
 		ID: t.ID, Name: t.Name, Base: t.Base, Status: t.Status, SizeBytes: t.SizeBytes, CreatedAt: api.Time{Time: t.CreatedAt},
-		Error: t.Error, FailedLine: t.FailedLine, Attempts: t.Attempts, Shape: t.Shape, Start: t.Start, Command: t.Command, Evictable: t.Evictable, Durable: t.Durable,
+		Error: t.Error, FailedLine: t.FailedLine, Attempts: t.Attempts, Shape: t.Shape, Start: t.Start, Command: t.Command, Evictable: t.Evictable, Durable: t.Durable, BuiltAt: happened(t.BuiltAt),
 	}
-	if !t.BuiltAt.IsZero() {
-		view.BuiltAt = &api.Time{Time: t.BuiltAt}
-	}
-	return view
 }
 
 func optionsOf(request api.TemplateRequest) dockerfile.Options {

@@ -13,10 +13,17 @@ import (
 
 const day = 24 * time.Hour
 
+func checkPeriod(p api.Period) error {
+	if !p.From.IsZero() && !p.From.Before(cmp.Or(p.To, time.Now())) {
+		return invalid("from must be before to, which is now if absent")
+	}
+	return nil
+}
+
 // wholeBuckets completes a period, whose default is the last few buckets up to now, and widens it to whole ones.
 func wholeBuckets(p api.Period, span time.Duration) (api.Period, error) {
-	if !p.From.IsZero() && !p.From.Before(cmp.Or(p.To, time.Now())) {
-		return p, invalid("from must be before to, which is now if absent")
+	if err := checkPeriod(p); err != nil {
+		return p, err
 	}
 	end, step := cmp.Or(p.To, time.Now()), p.Bucket.Length()
 	if p.To = end.Truncate(step); p.To.Before(end) {
@@ -133,8 +140,8 @@ func (c *Control) Ledger(ctx context.Context, owner, sandboxID string, part Part
 func (c *Control) EachEntry(ctx context.Context, owner string, period api.Period, each func(api.Entry, map[string]string) error) error {
 	const atOnce = 200
 	now := time.Now()
-	if !period.From.IsZero() && !period.From.Before(cmp.Or(period.To, now)) {
-		return invalid("from must be before to, which is now if absent")
+	if err := checkPeriod(period); err != nil {
+		return err
 	}
 	if err := c.store.CutMeters(ctx, owner, now); err != nil {
 		return err
