@@ -122,8 +122,10 @@ func (b *Batch) judgeProgram(ctx context.Context, p api.Program, held slot) api.
 	for attempt := 1; ; {
 		t, err := b.attempt(ctx, p, attempt == 1 && b.Isolation == api.IsolationProcess)
 		reason := api.ReasonOf(err)
-		// Only its own account's VMs make room in a quota.
-		whose := map[bool]string{true: b.owner}[reason == api.ReasonOverQuota]
+		whose := "" // anybody's VMs make room on a host
+		if reason == api.ReasonOverQuota {
+			whose = b.owner
+		}
 		if b.judge.workers.busy(whose) {
 			deadline = time.Now().Add(capacityWait)
 		}

@@ -85,7 +85,11 @@ func (f *Fleet) noHost(ctx context.Context, d store.Demand) error {
 	case !keep(func(h *store.Host) bool { return machine == "" || h.CPUs == 0 || slices.Contains(h.Machines, machine) }):
 		return api.Errorf(api.ReasonUnrestorable, "the saved memory needs %s, which no host that it may run on has; it is left as it is, and a resume, create or rollback with cold_boot starts from its disk instead", machine)
 	case !keep(func(h *store.Host) bool { return !h.Lost && !h.Draining && !h.Leaving && h.CPUs > 0 }):
-		why = map[bool]string{true: "every host that it may run on", false: "the host " + d.HostID}[d.HostID == ""] + " is draining, dead or still starting"
+		which := "every host that it may run on"
+		if d.HostID != "" {
+			which = "the host " + d.HostID
+		}
+		why = which + " is draining, dead or still starting"
 	}
 	return api.Errorf(api.ReasonNoCapacity, "no capacity: %s", why)
 }

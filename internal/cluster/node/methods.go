@@ -152,7 +152,10 @@ var (
 	})
 	Traffic = plain("traffic", func(ctx context.Context, n *Node, a On[bool]) (*host.Traffic, error) {
 		traffic, found, err := n.host.Traffic(ctx, a.Ref, a.Arg)
-		return map[bool]*host.Traffic{true: &traffic}[found], err
+		if !found {
+			return nil, err
+		}
+		return &traffic, err
 	})
 	Logs  = direct("logs", (*host.Host).Logs)
 	Load  = direct("load", (*host.Host).Load)

@@ -16,12 +16,7 @@ import (
 // Method is a call that takes A and gives R.
 type Method[A, R any] struct{ name string }
 
-// Call makes it. Cancelling ctx cancels it on the host.
-func (m Method[A, R]) Call(ctx context.Context, c *Conn, args A) (R, error) {
-	return m.Stream(ctx, c, args, protocol.Streams{})
-}
-
-// Stream is Call with streams, which behave as they do for a guest on this machine.
+// Stream makes it. Cancelling ctx cancels it on the host, and the streams behave as they do for a guest on this machine.
 func (m Method[A, R]) Stream(ctx context.Context, c *Conn, args A, streams protocol.Streams) (result R, _ error) {
 	text, err := json.Marshal(args)
 	if err != nil {

@@ -89,7 +89,7 @@ func TestBytesResultsAndReasonsCross(t *testing.T) {
 	if _, err := echo.Stream(t.Context(), c, 0, protocol.Streams{In: iotest.ErrReader(io.ErrNoProgress), Out: got}); !errors.Is(err, io.ErrNoProgress) {
 		t.Errorf("with input that fails: %v", err)
 	}
-	if _, err := (Method[int, int]{"newer"}).Call(t.Context(), c, 0); api.ReasonOf(err) != api.ReasonNotImplemented {
+	if _, err := (Method[int, int]{"newer"}).Stream(t.Context(), c, 0, protocol.Streams{}); api.ReasonOf(err) != api.ReasonNotImplemented {
 		t.Errorf("an unknown method: %v", err)
 	}
 }

@@ -70,12 +70,16 @@ func iptables(program string, args ...string) ([]string, error) {
 // passIPTables adds or removes the daemon's rules. They are harmless under any policy,
 // and so are in place before one is set.
 func (f Firewall) passIPTables(wanted bool) (failed error) {
+	change := "-D"
+	if wanted {
+		change = "-A"
+	}
 	for _, program := range iptablesInUse() {
 		present, err := iptables(program, "-S", "FORWARD")
 		for _, direction := range []string{"-i", "-o"} {
 			rule := []string{"FORWARD", direction, f.Links() + "+", "-j", "ACCEPT"}
 			if err == nil && slices.Contains(present, "-A "+strings.Join(rule, " ")) != wanted {
-				_, err = iptables(program, append([]string{map[bool]string{true: "-A", false: "-D"}[wanted]}, rule...)...)
+				_, err = iptables(program, append([]string{change}, rule...)...)
 			}
 		}
 		failed = cmp.Or(failed, err)
@@ -115,7 +119,10 @@ func Conflicts() (found []string) {
 				found = append(found, "iptables' FORWARD chain drops by default, as with Docker or ufw; install iptables, and Mayfly will add the rules that it needs")
 			}
 		default:
-			family := map[bool]string{true: "inet", false: "ip"}[c.Table.Family == nftables.TableFamilyINet]
+			family := "ip"
+			if c.Table.Family == nftables.TableFamilyINet {
+				family = "inet"
+			}
 			found = append(found, fmt.Sprintf(`the nftables chain "%s %s %s" drops by default; add to it: iifname "%s*" accept; oifname "%[4]s*" accept`,
 				family, c.Table.Name, c.Name, LinkPrefix))
 		}

@@ -152,7 +152,10 @@ func meant(text string) (string, bool) {
 func refusal(text string, cause error) error {
 	// A pasted URL may have a password.
 	shown := secrets.ReplaceAllStringFunc(text, func(part string) string {
-		return map[bool]string{true: "?...", false: "...@"}[part[0] == '?']
+		if part[0] == '?' {
+			return "?..."
+		}
+		return "...@"
 	})
 	if better, ok := meant(text); ok {
 		return api.Errorf(api.ReasonInvalid, "egress rule %.100q is not valid; use %q", shown, better)
