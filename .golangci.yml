@@ -19,7 +19,7 @@ linters:
         public:
           list-mode: lax
           files: ["${config-path}/api/**", "${config-path}/client/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: &ours [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/dirs
@@ -27,7 +27,7 @@ linters:
         cli:
           list-mode: lax
           files: ["**/internal/cli/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/client
@@ -43,24 +43,33 @@ linters:
         translators:
           list-mode: lax
           files: ["**/internal/mcp/**", "**/internal/eqvps/**", "**/internal/console/**", "**/internal/inprocess/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
+            - github.com/mayfly-vm/mayfly/internal/chars
             - github.com/mayfly-vm/mayfly/internal/inprocess
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/client
-        trees:
+        try:
           list-mode: lax
-          files: ["**/internal/try/**", "**/internal/treesync/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          files: ["**/internal/try/**"]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/client
             - github.com/mayfly-vm/mayfly/internal/tarball
             - github.com/mayfly-vm/mayfly/internal/treesync
+        # It runs in the guest too.
+        treesync:
+          list-mode: lax
+          files: ["**/internal/treesync/**"]
+          deny: *ours
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/tarball
         eval:
           list-mode: lax
           files: ["**/internal/eval/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/client
@@ -69,11 +78,12 @@ linters:
         server:
           list-mode: lax
           files: ["**/internal/server/**", "**/internal/ingress/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/control
             - github.com/mayfly-vm/mayfly/internal/judge
+            - github.com/mayfly-vm/mayfly/internal/chars
             - github.com/mayfly-vm/mayfly/internal/inprocess
             - github.com/mayfly-vm/mayfly/internal/manual
             - github.com/mayfly-vm/mayfly/internal/telemetry
@@ -81,7 +91,7 @@ linters:
         leaves:
           list-mode: lax
           files: ["**/internal/telemetry/**", "**/internal/backup/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/version
@@ -89,19 +99,35 @@ linters:
           list-mode: lax
           files: ["**/internal/manual/**"]
           deny: [{pkg: github.com/mayfly-vm/mayfly/internal, desc: see docs/architecture.md}]
+        operator:
+          list-mode: lax
+          files: ["**/internal/operator/**"]
+          deny:
+            - {pkg: github.com/mayfly-vm/mayfly/internal/cli, desc: that is a client's}
+            - {pkg: github.com/mayfly-vm/mayfly/internal/eval, desc: that is a client's}
+            - {pkg: github.com/mayfly-vm/mayfly/internal/mcp, desc: that is a client's}
+            - {pkg: github.com/mayfly-vm/mayfly/internal/try, desc: that is a client's}
+            - {pkg: github.com/mayfly-vm/mayfly/internal/guest/agent, desc: that runs only in a guest}
         judge:
           list-mode: lax
-          files: ["**/internal/judge/**", "**/internal/language/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          files: ["**/internal/judge/**"]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/control
             - github.com/mayfly-vm/mayfly/internal/language
             - github.com/mayfly-vm/mayfly/internal/tarball
+        # Clients use it too.
+        language:
+          list-mode: lax
+          files: ["**/internal/language/**"]
+          deny: *ours
+          allow:
+            - github.com/mayfly-vm/mayfly/api
         control:
           list-mode: lax
           files: ["**/internal/control/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/store
@@ -117,8 +143,8 @@ linters:
             - github.com/mayfly-vm/mayfly/internal/version
         fleet:
           list-mode: lax
-          files: ["**/internal/cluster/fleet/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          files: ["**/internal/cluster/fleet/**", "!$test"]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/store
@@ -130,7 +156,7 @@ linters:
         node:
           list-mode: lax
           files: ["**/internal/cluster/node/**", "**/internal/cluster/wire/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/bucket
@@ -143,21 +169,21 @@ linters:
         bucket:
           list-mode: lax
           files: ["**/internal/bucket/**", "!$test"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/fsutil
         store:
           list-mode: lax
           files: ["**/internal/store/**", "!$test"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/crash
         host:
           list-mode: lax
           files: ["**/internal/host/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/vmm$
@@ -173,7 +199,7 @@ linters:
         network:
           list-mode: lax
           files: ["**/internal/network/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/network
@@ -181,7 +207,7 @@ linters:
         machine:
           list-mode: lax
           files: ["**/internal/vmm/**", "**/internal/snapshot/**", "**/internal/image/**", "!$test"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/vmm$
@@ -199,12 +225,38 @@ linters:
         guest:
           list-mode: lax
           files: ["**/internal/guest/**"]
-          deny: [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
+          deny: *ours
           allow:
             - github.com/mayfly-vm/mayfly/api
             - github.com/mayfly-vm/mayfly/internal/guest
             - github.com/mayfly-vm/mayfly/internal/tarball
             - github.com/mayfly-vm/mayfly/internal/treesync
+        helpers:
+          list-mode: lax
+          files: ["**/internal/cgroup/**", "**/internal/secret/**", "**/internal/dockerfile/**"]
+          deny: *ours
+          allow:
+            - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/internal/fsutil
+            - github.com/mayfly-vm/mayfly/internal/tarball
+        # Any layer may come to need these, so they need none.
+        bottom:
+          list-mode: lax
+          files: ["**/internal/chars/**", "**/internal/crash/**", "**/internal/dirs/**", "**/internal/fsutil/**", "**/internal/tarball/**", "**/internal/version/**"]
+          deny: *ours
+        # A new package can import none of ours until it has a place above, and is named here.
+        unlisted:
+          list-mode: lax
+          files: ["**/internal/**",
+            "!**/internal/{backup,bucket,cgroup,chars,cli,cluster/fleet,cluster/node,cluster/wire,console,control,crash,dirs,dockerfile,eqvps,eval,fsutil,guest,host,image,ingress,inprocess}/**",
+            "!**/internal/{judge,language,manual,mcp,network,operator,secret,server,snapshot,store,tarball,telemetry,treesync,try,version,vmm}/**"]
+          deny: *ours
+        guest-program:
+          list-mode: lax
+          files: ["**/cmd/mayfly-guest/**"]
+          deny: *ours
+          allow:
+            - github.com/mayfly-vm/mayfly/internal/guest
 
 formatters:
   enable: [gofmt]
