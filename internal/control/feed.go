@@ -26,7 +26,7 @@ func feedOf[R, T any](part Part, fetch func(before position, limit int) ([]R, er
 	var at position
 	feed, limit := api.Feed[T]{Data: []T{}}, min(cmp.Or(part.Limit, api.DefaultPageSize), api.MaxPageSize)
 	if _, _ = fmt.Sscanf(part.Cursor, cursorFormat, &at.micros, &at.id); part.Cursor != "" && at.String() != part.Cursor {
-		return feed, invalid("%.64q is not a cursor; give the next of an earlier answer, or none to begin with the newest", part.Cursor)
+		return feed, invalid("%.64q is not a cursor; give an earlier answer's next field, or no cursor to begin with the newest", part.Cursor)
 	}
 	records, err := fetch(at, limit+1)
 	for _, record := range records[:min(len(records), limit)] {

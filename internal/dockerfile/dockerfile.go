@@ -223,7 +223,7 @@ func (r *reader) expand(word string, variables map[string]string) (string, error
 	// A substitution within a variable can square its length.
 	references := strings.Count(word, "$")
 	if references > maxReferences || (references > 0 && r.expanded > maxExpandedBytes) || len(word) > api.MaxPathBytes || len(substitution.FindAllString(word, 2)) > 1 {
-		return "", errors.New("it is too long or involved")
+		return "", errors.New("it is too long, or has too many variables or substitutions to expand")
 	}
 	value, _, err := r.lex.ProcessWord(word, environment{r, variables})
 	r.expanded += max(0, len(value)-len(word))

@@ -98,7 +98,7 @@ func (l *Language) CheckProgram(p api.Program) error {
 	case (l == nil) != (p.Command != nil):
 		return errors.New("does not belong here: in a batch with a command or a workspace, every program needs a command")
 	case p.Command != nil && (p.Code != "" || p.Tests != "" || len(cases) > 0 || p.Reference != nil):
-		return errors.New("has a command, so its code and tests must be among that's files")
+		return errors.New("has a command, so its code and tests must go in that command's files")
 	case p.Command != nil:
 		return checkCommand(p.Command)
 	case p.Reference != nil && (p.Tests != "" || len(cases) > 0):
