@@ -38,7 +38,7 @@ var commands = sync.OnceValue(func() []*cobra.Command {
 	return all
 })
 
-// messages returns, by file, the product's Go strings of four words or more.
+// messages returns, by file, the product's Go strings that have several words.
 func messages(t *testing.T) map[string]string {
 	t.Helper()
 	all := map[string]string{}
@@ -51,8 +51,8 @@ func messages(t *testing.T) map[string]string {
 			source := []byte(read(t, name))
 			words.Init(token.NewFileSet().AddFile(name, -1, len(source)), source, nil, 0)
 			for _, kind, literal := words.Scan(); kind != token.EOF; _, kind, literal = words.Scan() {
-				if text, _ := strconv.Unquote(literal); kind == token.STRING && strings.Count(text, " ") > 2 {
-					all[name] += text + "\n"
+				if text, _ := strconv.Unquote(literal); kind == token.STRING && strings.Contains(text, " ") {
+					all[name] += "… " + text + "\n" // one that begins with the word mayfly is not a command line
 				}
 			}
 			return nil
