@@ -1,0 +1,169 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/client"
+)
+
+const (
+	stepPatience   = 5 * time.Minute
+	costlyPatience = 12 * time.Minute
+	storyLength    = 12
+)
+
+// errDied ends a step whose sandbox has turned out to be one that was killed.
+var errDied = errors.New("its sandbox was killed")
+
+// user is one client. It has an account to itself, so it knows all that should be there.
+type user struct {
+	soak         *soak
+	account, key string
+	random       *rand.Rand
+	serial       int
+	story        []string
+
+	boxes []*box
+	// owned has its snapshots, network, keys, templates, images, disks, top-ups and quota.
+	owned     *model
+	snapshots map[string]state // the sandbox's, by the snapshot's name
+	birth     *birth
+
+	turn
+}
+
+// turn is what lasts for one step, with its recovery.
+type turn struct {
+	ctx          context.Context
+	life         *life
+	c, operator  *client.Client
+	touched      []*box
+	straysBefore int
+	shotsBefore  int
+	// startsVMs is set by a step that needs a VM that no client knows of yet, and needsAll by one that needs every VM.
+	startsVMs, needsAll bool
+	// debugging is set while the judge may have made a sandbox that the model lacks.
+	debugging bool
+}
+
+func newUser(s *soak, index int) *user {
+	u := &user{soak: s, account: fmt.Sprint("client-", index), random: rand.New(rand.NewPCG(*seed, uint64(index+1))), snapshots: map[string]state{}}
+	u.connect(s.ctx)
+	made := must(u.operator.CreateAccount(s.ctx, api.AccountRequest{ID: u.account}))
+	u.key, u.owned = made.Key.Secret, newModel(u.account, state{keys + made.Key.Name: yes})
+	return u
+}
+
+func (u *user) connect(ctx context.Context) {
+	u.ctx, u.life = ctx, u.soak.daemon.current()
+	u.c, u.operator = u.with(u.key), u.with(u.soak.adminKey)
+}
+
+func (u *user) transport() http.RoundTripper { return counting{u.soak.tally, u.life.transport} }
+
+func (u *user) with(key string) *client.Client {
+	return must(client.NewWithTransport(u.life.url, key, u.transport()))
+}
+
+// fetch is for the routes that the client lacks.
+func (u *user) fetch(path, key string) string {
+	request := must(http.NewRequestWithContext(u.ctx, http.MethodGet, u.life.url+path, nil))
+	request.Header.Set(api.KeyHeader, key)
+	response := must(u.transport().RoundTrip(request))
+	defer response.Body.Close()
+	body := string(must(io.ReadAll(response.Body)))
+	if response.StatusCode != http.StatusOK {
+		check(fmt.Errorf("GET %s: %s: %.300s", path, response.Status, body))
+	}
+	return body
+}
+
+// fresh returns a word that this client has not used.
+func (u *user) fresh() string {
+	u.serial++
+	return fmt.Sprintf("w%d-%06x", u.serial, u.random.Uint32()>>8)
+}
+
+func (u *user) chance(oneIn int) bool { return u.random.IntN(oneIn) == 0 }
+
+func pick[T any](u *user, among []T) T { return among[u.random.IntN(len(among))] }
+
+func (u *user) work(round context.Context) {
+	for sleep(round, time.Duration(u.random.Int64N(int64(*think)))) {
+		if end, _ := round.Deadline(); !*slice && time.Until(end) > *duration/60 && u.soak.costly.TryLock() {
+			costly := u.soak.tally.neediest(u.soak.costlySteps)
+			began := time.Now()
+			u.perform(costly)
+			note("%s took %v", costly.name, time.Since(began).Round(time.Second))
+			u.soak.costly.Unlock()
+		} else {
+			u.perform(u.draw())
+		}
+	}
+}
+
+// perform takes a step. If a kill cuts that off, it reads what has become of everything.
+func (u *user) perform(s step) {
+	if u.soak.ctx.Err() != nil {
+		return
+	}
+	patience := stepPatience
+	if s.weight == 0 {
+		patience = costlyPatience
+	}
+	ctx, cancel := context.WithTimeout(u.soak.ctx, patience)
+	defer cancel()
+	u.turn = turn{straysBefore: u.soak.shots.strayCount(), shotsBefore: u.soak.shots.total()}
+	try := func(name string, run func(*user)) error {
+		began := time.Now()
+		err := attempt(func() { u.connect(ctx); run(u) })
+		line := fmt.Sprintf("%s %s %v took %v: %v", began.Format("15:04:05.000"), name, u.touched, time.Since(began).Round(time.Millisecond), err)
+		u.story = append(u.story[max(0, len(u.story)-storyLength):], line)
+		return err
+	}
+	err := try(s.name, s.run)
+	succeeded := err == nil
+	for err != nil && ctx.Err() == nil && u.excuses(err) {
+		sleep(ctx, 200*time.Millisecond)
+		err = try("recovery", (*user).recover)
+	}
+	if err != nil {
+		u.soak.fail(fmt.Errorf("%s, in the step %q: %w (%s)\nits last steps:\n%s", u.account, s.name, err, api.ReasonOf(err), strings.Join(u.story, "\n")))
+		return
+	}
+	u.soak.tally.step(s.name, succeeded)
+}
+
+// lossReasons are what a call may answer when a VM that it needs is killed. One with none has broken off.
+var lossReasons = []api.Reason{"", api.ReasonConflict, api.ReasonGuestUnreachable, api.ReasonInternal}
+
+// excuses reports whether a kill explains a failure.
+func (u *user) excuses(err error) bool {
+	switch reason := api.ReasonOf(err); {
+	case errors.Is(err, errWrong):
+		return false
+	case errors.Is(err, errDied), reason == "" && u.life.killed.Load():
+		return true
+	default:
+		hit := u.metStray() || slices.ContainsFunc(u.touched, u.mayHaveDied) || (u.needsAll && u.soak.shots.total() > u.shotsBefore)
+		return hit && slices.Contains(lossReasons, reason)
+	}
+}
+
+func (u *user) metStray() bool { return u.startsVMs && u.soak.shots.strayCount() > u.straysBefore }
+
+// mayHaveDied reports whether a sandbox's monitor has been killed since it last answered.
+func (u *user) mayHaveDied(b *box) bool {
+	return u.soak.shots.count(b.id) > b.survived || (b.unproven && u.metStray())
+}
