@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/ed25519"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -96,13 +95,7 @@ func (u *user) visit(b *box) {
 		u.startsVMs, b.unproven = true, true
 	}
 	var body string
-	b.set(status, running, func() {
-		response := must(visitor.RoundTrip(must(http.NewRequestWithContext(u.ctx, http.MethodGet, strings.TrimSuffix(base, "/")+"/"+name, nil))))
-		defer response.Body.Close()
-		if body = string(must(io.ReadAll(response.Body))); response.StatusCode != http.StatusOK {
-			check(errors.New("a URL answered " + response.Status + ": " + body))
-		}
-	})
+	b.set(status, running, func() { body = get(u.ctx, visitor, strings.TrimSuffix(base, "/")+"/"+name, "") })
 	equal("a file by its URL", digest(body), b.now()[files+name])
 	u.audit(b)
 }

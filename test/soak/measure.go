@@ -4,9 +4,9 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -21,7 +21,6 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netlink"
 
-	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/internal/image"
 	"github.com/mayfly-vm/mayfly/internal/snapshot"
 	"github.com/mayfly-vm/mayfly/test/testbed"
@@ -115,11 +114,7 @@ func (m *meter) runtime(s *testbed.Server) {
 		return int64(must(strconv.ParseFloat(value, 64)))
 	}
 	scrape := func() (collections int64) {
-		request := must(http.NewRequest(http.MethodGet, s.URL+"/metrics", nil))
-		request.Header.Set(api.KeyHeader, s.Key)
-		response := must(transport.RoundTrip(request))
-		defer response.Body.Close()
-		text = string(must(io.ReadAll(response.Body)))
+		text = get(context.Background(), transport, s.URL+"/metrics", s.Key)
 		m.values[goroutines] = min(cmp.Or(m.values[goroutines], metric("go_goroutines")), metric("go_goroutines"))
 		return metric("go_gc_duration_seconds_count")
 	}

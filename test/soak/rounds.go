@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -49,10 +48,7 @@ func (s *soak) setUp() {
 	check(s.daemon.AwaitReady())
 	s.adminKey = s.daemon.Key
 	must(s.daemon.Client.EditSettings(s.ctx, api.SettingsEdit{Billing: new(true), MinimumSeconds: new(int64(5))}))
-	description := must(http.Get(s.daemon.URL + "/openapi.json"))
-	defer description.Body.Close()
-	defer http.DefaultClient.CloseIdleConnections()
-	s.tally = must(newTally(description.Body))
+	s.tally = must(newTally(get(s.ctx, s.daemon.life.transport, s.daemon.URL+"/openapi.json", "")))
 	if !*slice {
 		s.prepareBoots(internet)
 	}

@@ -6,7 +6,6 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -63,12 +62,9 @@ func (u *user) backUp() {
 	local := http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return fsutil.DialUnix(ctx, dirs.Socket(u.soak.daemon.DataDir()))
 	}}
-	response := must(local.RoundTrip(must(http.NewRequestWithContext(u.ctx, http.MethodPost, "http://mayfly/local/backup", nil))))
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		check(fmt.Errorf("a backup answered %s: %s", response.Status, must(io.ReadAll(response.Body))))
-	}
-	for archive := tar.NewReader(response.Body); ; {
+	body := open(u.ctx, &local, http.MethodPost, "http://mayfly/local/backup", "")
+	defer body.Close()
+	for archive := tar.NewReader(body); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break

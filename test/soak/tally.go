@@ -33,11 +33,11 @@ type operationID string
 
 func (operationID) ServeHTTP(http.ResponseWriter, *http.Request) {}
 
-func newTally(description io.Reader) (*tally, error) {
+func newTally(description string) (*tally, error) {
 	var parsed struct {
 		Paths map[string]map[string]struct{ OperationID operationID }
 	}
-	err := json.NewDecoder(description).Decode(&parsed)
+	err := json.Unmarshal([]byte(description), &parsed)
 	t := &tally{routes: http.NewServeMux(), steps: map[string]*count{}, operations: map[string]*count{}}
 	for path, methods := range parsed.Paths {
 		for method, operation := range methods {

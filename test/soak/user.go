@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -76,18 +75,7 @@ func (u *user) with(key string) *client.Client {
 	return must(client.NewWithTransport(u.life.url, key, u.transport()))
 }
 
-// fetch is for the routes that the client lacks.
-func (u *user) fetch(path, key string) string {
-	request := must(http.NewRequestWithContext(u.ctx, http.MethodGet, u.life.url+path, nil))
-	request.Header.Set(api.KeyHeader, key)
-	response := must(u.transport().RoundTrip(request))
-	defer response.Body.Close()
-	body := string(must(io.ReadAll(response.Body)))
-	if response.StatusCode != http.StatusOK {
-		check(fmt.Errorf("GET %s: %s: %.300s", path, response.Status, body))
-	}
-	return body
-}
+func (u *user) fetch(path, key string) string { return get(u.ctx, u.transport(), u.life.url+path, key) }
 
 // fresh returns a word that this client has not used.
 func (u *user) fresh() string {
