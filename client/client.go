@@ -56,11 +56,15 @@ type Client struct {
 	http              *http.Client
 }
 
-// New returns a client for the server at an http or https URL.
+// New returns a client for the server at an http or https URL. At ssh://[USER@]HOST[:PORT]
+// it reaches that machine's local daemon through the system's ssh, and needs no key.
 func New(baseURL, apiKey string) (*Client, error) {
 	parsed, err := url.Parse(baseURL)
+	if err == nil && parsed.Scheme == "ssh" {
+		return newOverSSH(parsed, strings.TrimSpace(apiKey))
+	}
 	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Host == "" {
-		return nil, fmt.Errorf("%q is not a server's URL; it should look like http://%s", baseURL, dirs.DefaultListen)
+		return nil, fmt.Errorf("%q is not a server's URL; it should look like http://%s or ssh://HOST", baseURL, dirs.DefaultListen)
 	}
 	c := &Client{base: strings.TrimRight(baseURL, "/"), key: strings.TrimSpace(apiKey)}
 	c.connectWith(http.ProxyFromEnvironment, (&net.Dialer{Timeout: dialTimeout}).DialContext)
@@ -68,9 +72,9 @@ func New(baseURL, apiKey string) (*Client, error) {
 }
 
 // NewLocal returns a client for the daemon of a data directory on this machine.
-// It needs no key, only the right to open that daemon's socket.
+// It needs no key, only the right to open that daemon's socket. "" is the default directory.
 func NewLocal(dataDir string) *Client {
-	c := &Client{base: "http://mayfly", socket: dirs.Socket(dataDir)}
+	c := &Client{base: "http://mayfly", socket: dirs.Socket(cmp.Or(dataDir, dirs.Data()))}
 	c.connectWith(nil, func(ctx context.Context, _, _ string) (net.Conn, error) { return fsutil.DialUnix(ctx, c.socket) })
 	return c
 }
@@ -80,7 +84,7 @@ func NewLocal(dataDir string) *Client {
 func FromEnv() (*Client, error) {
 	base, key, account := os.Getenv("MAYFLY_URL"), os.Getenv("MAYFLY_API_KEY"), os.Getenv("MAYFLY_ACCOUNT")
 	if base == "" && key == "" {
-		return NewLocal(dirs.Data()).As(account), nil
+		return NewLocal("").As(account), nil
 	}
 	c, err := New(cmp.Or(base, "http://"+dirs.DefaultListen), key)
 	if err != nil {
@@ -209,7 +213,7 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	if !errors.Is(err, ErrConnect) && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)) {
+	if !errors.Is(err, ErrConnect) && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, errSSHEnded)) {
 		err = fmt.Errorf("the server went away before it answered (%w); the call may or may not have happened, so look before you repeat it", err)
 	}
 	if err != nil {

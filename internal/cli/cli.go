@@ -56,26 +56,38 @@ type app struct {
 	status *statusLine
 }
 
+func newApp(platform Platform) *app {
+	return &app{Platform: platform, status: newStatusLine(os.Stderr)}
+}
+
 // Main runs the command line, and returns the exit status.
 func Main(platform Platform) int {
-	a := &app{Platform: platform, status: newStatusLine(os.Stderr)}
+	a := newApp(platform)
+	cmd, err := a.root().ExecuteC()
+	a.status.clear()
+	return exitWith(cmd, err)
+}
+
+// Commands returns the tree of commands, from which the man pages are made.
+func Commands(platform Platform) *cobra.Command { return newApp(platform).root() }
+
+func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "mayfly",
 		Short: "Run and score untrusted code in disposable microVMs",
 		Long: `Run and score untrusted code in disposable microVMs.
 
 Commands go to the server at MAYFLY_URL, with the key in MAYFLY_API_KEY. With
-neither set they go to the local daemon, which root starts on demand. An operator
-sets MAYFLY_ACCOUNT to act for another account.`,
+neither set they go to the local daemon, which root starts on demand, and which
+members of the group mayfly may use. MAYFLY_URL=ssh://HOST reaches that of another
+machine. An operator sets MAYFLY_ACCOUNT to act for another account.`,
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.runCommand(), a.tryCommand(), a.evalCommand(), a.sandboxCommand(), a.templateCommand(), a.imageCommand(), a.systemCommand(), a.mcpCommand(), versionCommand())
-	root.AddCommand(a.whoamiCommand(), a.usageCommand(), a.keyCommand(), a.auditCommand(false), a.adminCommand())
-	root.AddCommand(platform.Commands...)
-	cmd, err := root.ExecuteC()
-	a.status.clear()
-	return exitWith(cmd, err)
+	root.AddCommand(a.whoamiCommand(), a.usageCommand(), a.keyCommand(), a.auditCommand(false), a.adminCommand(), a.relayCommand())
+	root.AddCommand(a.Commands...)
+	return root
 }
 
 func exitWith(cmd *cobra.Command, err error) int {
@@ -99,6 +111,7 @@ func exitWith(cmd *cobra.Command, err error) int {
 func remedy(err error) string {
 	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
+	case errors.Is(err, client.ErrSSH): // which has its own
 	case untrusted:
 		return "; if the server's certificate is a private one, set SSL_CERT_FILE to its CA's file"
 	case errors.Is(err, client.ErrNotMayfly) && strings.Contains(err.Error(), "http://") && strings.Contains(err.Error(), "400 Bad Request"):

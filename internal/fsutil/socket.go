@@ -12,12 +12,15 @@ import (
 // maxSocketPath is the longest path that fits a Unix socket's address.
 const maxSocketPath = 103
 
+// linuxOPath is O_PATH, which opens a directory that may be entered but not listed.
+const linuxOPath = 0x200000
+
 // withShortPath calls use with a name for path that fits a socket's address.
 func withShortPath[T any](path string, use func(string) (T, error)) (result T, err error) {
 	if len(path) <= maxSocketPath || runtime.GOOS != "linux" {
 		return use(path)
 	}
-	dir, err := os.Open(filepath.Dir(path))
+	dir, err := os.OpenFile(filepath.Dir(path), linuxOPath, 0)
 	if err != nil {
 		return result, err
 	}

@@ -58,6 +58,10 @@ func (b backups) mount(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
+		if !fromOwnUser(r.Context()) { // the socket's group must not get the keys
+			http.Error(w, "only root can take a backup", http.StatusForbidden)
+			return
+		}
 		if b.host == nil {
 			http.Error(w, "a cluster is backed up by PostgreSQL's own tools, with its bucket and secret.key; see the manual's page on clusters", http.StatusConflict)
 			return

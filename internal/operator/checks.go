@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -15,12 +14,6 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/host"
 	"github.com/mayfly-vm/mayfly/internal/image"
 )
-
-// check examines one thing about a host. An error names the remedy.
-type check struct {
-	name string
-	run  func() (found string, err error)
-}
 
 // requirements are what a daemon cannot do without.
 func requirements(p places) []check {
@@ -45,16 +38,9 @@ func preflight(p places) error {
 	return nil
 }
 
-func requireAMD64() error {
-	if runtime.GOARCH != "amd64" {
-		return errors.New("only x86-64 machines can host VMs; set MAYFLY_URL to use a server on one")
-	}
-	return nil
-}
-
 func checkPlatform() (string, error) {
 	var name unix.Utsname
-	if err := errors.Join(requireAMD64(), unix.Uname(&name)); err != nil {
+	if err := errors.Join(requirePlatform(), unix.Uname(&name)); err != nil {
 		return "", err
 	}
 	release := unix.ByteSliceToString(name.Release[:])

@@ -23,18 +23,28 @@ import (
 )
 
 const (
-	onDemandIdleExit = "15m"
-	startWait        = 2 * time.Minute
-	stopWait         = time.Minute
-	maxLogBytes      = 8 << 20
-	pollEvery        = 10 * time.Millisecond
+	startWait   = 2 * time.Minute
+	stopWait    = time.Minute
+	maxLogBytes = 8 << 20
+	pollEvery   = 10 * time.Millisecond
 )
+
+// onDemandFlags end the arguments of a daemon that a command started.
+var onDemandFlags = []string{"--listen=", "--idle-exit", "15m"}
+
+func startedOnDemand(pid int) bool {
+	arguments, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return strings.HasSuffix(string(arguments), "\x00"+strings.Join(onDemandFlags, "\x00")+"\x00")
+}
 
 // StartDaemon starts the local daemon in the background, unless another command
 // gets there first, and returns once it answers.
 func StartDaemon(ctx context.Context) error {
+	if err := requirePlatform(); err != nil {
+		return err
+	}
 	if os.Geteuid() != 0 {
-		return errors.New("the local daemon is root's; run this with sudo, or set MAYFLY_URL and MAYFLY_API_KEY to use a server")
+		return reachDaemon(ctx, dirs.Data())
 	}
 	return startDaemon(ctx, places{dirs.Data(), dirs.Cache()})
 }
@@ -98,7 +108,7 @@ func spawn(p places) (<-chan error, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self, "serve", "--data-dir", p.data, "--cache-dir", p.cache, "--listen=", "--idle-exit", onDemandIdleExit)
+	cmd := exec.Command(self, append([]string{"serve", "--data-dir", p.data, "--cache-dir", p.cache}, onDemandFlags...)...)
 	cmd.Env = append(os.Environ(), "MAYFLY_DATABASE=")
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
@@ -124,13 +134,16 @@ type stopReport struct {
 
 func stopCommand() *cobra.Command {
 	var (
-		p      places
-		asJSON bool
+		p                places
+		onDemand, asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use: "stop", Short: "Stop the local daemon", Args: cobra.NoArgs,
 		Long: "Stop the local daemon. Sandboxes keep running, and the next daemon adopts them.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if pid, _ := daemonPID(p.data); onDemand && pid != 0 && !startedOnDemand(pid) {
+				return fmt.Errorf("the daemon of %s (process %d) was not started on demand, and is left running", p.data, pid)
+			}
 			report, err := stopDaemon(cmd.Context(), p.data)
 			switch {
 			case err != nil:
@@ -148,13 +161,14 @@ func stopCommand() *cobra.Command {
 		},
 	}
 	p.addDataFlag(cmd)
+	cmd.Flags().BoolVar(&onDemand, "if-on-demand", false, "stop it only if a command started it, as the systemd unit does before it takes over")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
 func stopDaemon(ctx context.Context, dataDir string) (report stopReport, err error) {
 	if os.Geteuid() != 0 {
-		return report, errors.New("the local daemon is root's; run this with sudo")
+		return report, errors.New("only root can stop the local daemon; run this with sudo")
 	}
 	pid, err := daemonPID(dataDir)
 	if err != nil || pid == 0 {

@@ -4,11 +4,9 @@ package operator
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,11 +17,7 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/host"
 )
 
-type finding struct {
-	Check  string `json:"check"`
-	OK     bool   `json:"ok"`
-	Detail string `json:"detail"`
-}
+const answerWait = 5 * time.Second
 
 func doctorCommand() *cobra.Command {
 	var (
@@ -32,10 +26,16 @@ func doctorCommand() *cobra.Command {
 		asJSON  bool
 	)
 	cmd := &cobra.Command{
-		Use: "doctor", Short: "Check that this machine can host VMs, and say how it will", Args: cobra.NoArgs,
+		Use: "doctor", Short: doctorSummary, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := errors.Join(checkVMM(monitor), p.resolve()); err != nil {
 				return err
+			}
+			if err := requirePlatform(); err != nil {
+				return clientDoctor(cmd.Context(), err, asJSON)
+			}
+			if _, err := os.Stat(p.data); os.Geteuid() != 0 && !errors.Is(err, os.ErrNotExist) {
+				return userDoctor(cmd.Context(), p.data, asJSON)
 			}
 			return doctor(cmd.Context(), p, monitor, asJSON)
 		},
@@ -58,25 +58,27 @@ func doctor(ctx context.Context, p places, monitor string, asJSON bool) error {
 		check{"network", func() (string, error) { return checkNetwork(p.data) }},
 		check{"daemon", func() (string, error) { return describeDaemon(ctx, p.data) }},
 	)
-	var (
-		findings []finding
-		failed   error
-	)
-	for _, c := range checks {
-		detail, err := c.run()
-		if err != nil {
-			detail, failed = err.Error(), errors.New("this machine cannot host VMs as asked until the failed checks are mended")
-		}
-		findings = append(findings, finding{Check: c.name, OK: err == nil, Detail: detail})
+	return printFindings(checks, asJSON, "this machine cannot host VMs as asked until the failed checks are mended")
+}
+
+// userDoctor is for a user who is not root, on a machine that has had a daemon. That has
+// the privileges and the files, and checked them when it started.
+func userDoctor(ctx context.Context, dataDir string, asJSON bool) error {
+	return printFindings([]check{{"platform", checkPlatform}, {"daemon", func() (string, error) { return describeSharedDaemon(ctx, dataDir) }}},
+		asJSON, "you cannot run VMs here until the failed checks are mended")
+}
+
+func describeSharedDaemon(ctx context.Context, dataDir string) (string, error) {
+	if err := reachDaemon(ctx, dataDir); err != nil {
+		return "", err
 	}
-	if asJSON {
-		return errors.Join(json.NewEncoder(os.Stdout).Encode(map[string]any{"ok": failed == nil, "checks": findings}), failed)
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	info, err := client.NewLocal(dataDir).System(ctx)
+	if err != nil {
+		return "", fmt.Errorf("it does not answer (%w); `sudo mayfly doctor` can tell more", err)
 	}
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for _, f := range findings {
-		fmt.Fprintf(out, "%s\t%s\t%s\n", map[bool]string{true: "ok", false: "FAIL"}[f.OK], f.Check, f.Detail)
-	}
-	return errors.Join(out.Flush(), failed)
+	return describeServer(info) + ". You need no sudo to use it; `sudo mayfly doctor` checks the rest", nil
 }
 
 func checkDisk(dataDir string) (string, error) {
@@ -109,8 +111,6 @@ func describeFirecracker(ctx context.Context, p places) string {
 
 func describeDaemon(ctx context.Context, dataDir string) (string, error) {
 	switch pid, err := daemonPID(dataDir); {
-	case errors.Is(err, os.ErrPermission):
-		return "only root can tell", nil
 	case err != nil:
 		return "", err
 	case pid == 0:
@@ -118,7 +118,7 @@ func describeDaemon(ctx context.Context, dataDir string) (string, error) {
 	case keysDir(dataDir).has(node.MembershipFile):
 		return fmt.Sprintf("process %d, a cluster's host", pid), nil
 	default:
-		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		ctx, cancel := context.WithTimeout(ctx, answerWait)
 		defer cancel()
 		info, err := client.NewLocal(dataDir).System(ctx)
 		if err != nil {
@@ -127,9 +127,6 @@ func describeDaemon(ctx context.Context, dataDir string) (string, error) {
 		if !keysDir(dataDir).has(databaseFile) || keysDir(dataDir).has(migratedFile) {
 			return fmt.Sprintf("process %d, version %s, a cluster's server; it runs no VMs, and so needs none of the above", pid, info.Version), nil
 		}
-		if info.Emulated {
-			info.VMM += ", emulating"
-		}
-		return fmt.Sprintf("process %d, version %s, on %s; sandboxes: %d, warm VMs: %d", pid, info.Version, info.VMM, info.Sandboxes, info.Pooled), nil
+		return fmt.Sprintf("process %d, %s", pid, describeServer(info)), nil
 	}
 }

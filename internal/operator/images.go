@@ -40,7 +40,7 @@ For a Dockerfile, see 'mayfly template build'.`,
 			if i := slices.IndexFunc(names, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
 				return fmt.Errorf("%.64q is not a built-in image (%s); for a Dockerfile, use `mayfly template build`", names[i], strings.Join(known, ", "))
 			}
-			if err := errors.Join(requireAMD64(), requireRoot(), p.resolve()); err != nil {
+			if err := errors.Join(requirePlatform(), requireRoot(), p.resolve()); err != nil {
 				return err
 			}
 			if len(names) == 0 {

@@ -99,8 +99,8 @@ func (l *listeners) serve(ctx context.Context, handler, urls, metrics http.Handl
 	s, visited, scraped := newServer(handler, slog.LevelWarn), newServer(urls, slog.LevelDebug), newServer(onlyMetrics, slog.LevelDebug)
 	visited.MaxHeaderBytes = maxVisitorHeaderBytes
 	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
-		if _, local := conn.(*net.UnixConn); local {
-			return server.WithOwner(ctx, api.AdminAccount)
+		if local, ok := conn.(*net.UnixConn); ok {
+			return server.WithOwner(withPeer(ctx, local), api.AdminAccount)
 		}
 		return ctx
 	}

@@ -112,7 +112,7 @@ func findAgent() (string, error) {
 	}
 	path := filepath.Join(filepath.Dir(self), "mayfly-guest")
 	if _, err := os.Stat(path); err != nil {
-		return "", fmt.Errorf("%s is missing; `make build` makes it, and it must stay beside mayfly", path)
+		return "", fmt.Errorf("%s is missing; `make build` makes it, the packages have it, and it must stay beside mayfly", path)
 	}
 	return path, nil
 }

@@ -44,6 +44,8 @@ type serveOptions struct {
 	metricsListen, otlpEndpoint string
 	idleExit                    time.Duration
 	ingress                     ingressOptions
+	socketGroup                 string
+	socketGID                   int // set by check
 
 	// The flags of a server that is one machine, and of one that is a replica.
 	singleOnly, replicaOnly *pflag.FlagSet
@@ -74,6 +76,7 @@ any number. It then runs no VMs and needs no root: 'mayfly host' adds machines.`
 	o.singleOnly, o.replicaOnly = o.flags(), o.cluster.flags()
 	o.singleOnly.DurationVar(&o.idleExit, "idle-exit", 0, "exit after this long with no request, sandbox or build (default: never)")
 	o.singleOnly.BoolVar(&o.network.off, "no-network", false, "give sandboxes no network, and leave the host's routing and firewall alone")
+	o.singleOnly.StringVar(&o.socketGroup, "socket-group", defaultGroup, "`group` whose members may use the local socket, as the admin; '' for root alone")
 	flags.AddFlagSet(o.singleOnly)
 	flags.AddFlagSet(o.replicaOnly)
 	o.addStorageFlags(flags)
@@ -99,6 +102,7 @@ func refuseGiven(flags *pflag.FlagSet, why string) (err error) {
 }
 
 func (o *serveOptions) check(ctx context.Context) error {
+	o.socketGID = noGroup
 	if o.idleExit < 0 {
 		return errNegative
 	}
@@ -117,6 +121,9 @@ func (o *serveOptions) check(ctx context.Context) error {
 		return cmp.Or(refuseGiven(o.singleOnly, "is not for a server that has --database, which runs no VMs; see `mayfly host --help`"), o.checkCluster())
 	}
 	if err := cmp.Or(refuseGiven(o.replicaOnly, "is for a cluster's server, which has --database"), checkAlone(o.data)); err != nil {
+		return err
+	}
+	if o.socketGID, err = findGroup(o.socketGroup); err != nil {
 		return err
 	}
 	return o.checkMachine(ctx)
@@ -188,6 +195,9 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 		return err
 	}
 	defer listeners.close()
+	if err := shareSocket(o.data, o.socketGID); err != nil {
+		return err
+	}
 	if listeners.ingress, err = o.ingress.open(o.data); err != nil {
 		return err
 	}
@@ -216,6 +226,11 @@ func (o *serveOptions) serve(ctx context.Context, log *slog.Logger) (err error) 
 	}
 	if err != nil {
 		return err
+	}
+	if machine != nil { // only now is the directory known to be Mayfly's
+		if err := openPassage(o.data, o.socketGID); err != nil {
+			log.Warn("only root can use the socket", "group", o.socketGroup, "error", err)
+		}
 	}
 	sandboxes, err := control.Start(ctx, config)
 	if err != nil {

@@ -60,7 +60,7 @@ func (o *setupOptions) setup(ctx context.Context) error {
 	if o.download && (o.vmm == vmmQEMU || o.vmm == vmmEmulate) {
 		return fmt.Errorf("--vmm or %s is %s, which leaves Firecracker out; drop that or the --firecracker flags", vmmVariable, o.vmm)
 	}
-	if err := errors.Join(checkVMM(o.vmm), o.release.Check(), requireAMD64(), requireRoot(), o.resolve()); err != nil {
+	if err := errors.Join(checkVMM(o.vmm), o.release.Check(), requirePlatform(), requireRoot(), o.resolve()); err != nil {
 		return err
 	}
 	images := image.Store{CacheDir: o.cache}

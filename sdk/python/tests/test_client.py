@@ -55,6 +55,8 @@ def test_bad_settings():
     for url in ["localhost:7780", "ftp://127.0.0.1", "http://", "http://127.0.0.1:x"]:
         with pytest.raises(ValueError, match="should look like"):
             Mayfly(url)
+    with pytest.raises(ValueError, match="ssh -N -L"):
+        Mayfly("ssh://ann@box")
     with pytest.raises(ValueError, match="printable") as raised:
         Mayfly(api_key="secret\nX: y")
     assert "secret" not in str(raised.value)

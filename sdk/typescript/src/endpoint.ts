@@ -10,6 +10,10 @@ import { urlToHttpOptions } from "node:url";
 const DEFAULT_URL = "http://127.0.0.1:7780";
 const DEFAULT_DATA_DIR = "/var/lib/mayfly";
 const MAX_SOCKET_PATH = 103;
+/** Linux's, which opens a directory that may be entered but not listed. */
+const O_PATH = 0x200000;
+const NO_SSH =
+  "only the command line and the Go SDK take an ssh:// URL; run `ssh -N -L DIR/mayfly.sock:/var/lib/mayfly/mayfly.sock HOST`, and set MAYFLY_DATA_DIR=DIR in place of MAYFLY_URL";
 
 // The timeout closes idle connections before a server or a proxy does. It cuts no request short.
 const POOL = { keepAlive: true, timeout: 4000 };
@@ -51,6 +55,7 @@ export function actingFor(endpoint: Endpoint, account: string): Endpoint {
 
 function remote(text: string, key: string | undefined, given: http.Agent | undefined): Endpoint {
   const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.protocol === "ssh:") throw new TypeError(NO_SSH);
   if (!url || !["http:", "https:"].includes(url.protocol) || url.search || url.hash) {
     throw new TypeError(`${JSON.stringify(text)} is not a server's URL; it should look like ${DEFAULT_URL}`);
   }
@@ -73,7 +78,7 @@ function local(dataDir: string): Endpoint {
   const agent = new SocketAgent(name);
   return {
     name,
-    remedy: "start `sudo mayfly serve` and run as root, or set MAYFLY_URL and MAYFLY_API_KEY",
+    remedy: "start `sudo mayfly serve` and run as root or in the group mayfly, or set MAYFLY_URL and MAYFLY_API_KEY",
     options: { data_dir: dirname(name) },
     request: (method, path, headers) => http.request({ agent, host: "mayfly", method, path, headers }),
   };
@@ -97,7 +102,7 @@ class SocketAgent extends http.Agent {
 /** A path that is too long for a socket's address is reached through its directory's descriptor. */
 function connectUnix(path: string): Socket {
   if (Buffer.byteLength(path) <= MAX_SOCKET_PATH || process.platform !== "linux") return connect(path);
-  const dir = openSync(dirname(path), "r");
+  const dir = openSync(dirname(path), O_PATH);
   return connect(`/proc/self/fd/${dir}/${basename(path)}`).once("close", () => {
     closeSync(dir);
   });

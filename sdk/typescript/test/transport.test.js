@@ -70,6 +70,7 @@ test("a slip is refused before anything is sent", async (t) => {
     [() => box.files.write("/a", "", { owner: "nobody" }), /unknown option/],
     [async () => new Mayfly({ apiKey: "key" }), /did you mean api_key/],
     [async () => new Mayfly({ url: "localhost:7780" }), /not a server's URL/],
+    [async () => new Mayfly({ url: "ssh://ann@box" }), /ssh -N -L/],
     [async () => new Mayfly({ api_key: "a\nb" }), /copy it again/],
   ]) {
     await assert.rejects(call, { name: "TypeError", message });

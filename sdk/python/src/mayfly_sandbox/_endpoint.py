@@ -14,6 +14,10 @@ import httpx
 
 DEFAULT_URL = "http://127.0.0.1:7780"
 MAX_SOCKET_PATH = 103
+NO_SSH = (
+    "only the command line and the Go SDK take an ssh:// URL; run "
+    "`ssh -N -L DIR/mayfly.sock:/var/lib/mayfly/mayfly.sock HOST`, and set MAYFLY_DATA_DIR=DIR in place of MAYFLY_URL"
+)
 # Calls have no time limit, so it is TCP that notices a host that has gone.
 KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
     (socket.IPPROTO_TCP, getattr(socket, name), 15)
@@ -41,7 +45,9 @@ class Endpoint:
         if not url and not key:
             self.url = "http://mayfly"
             self.name = os.path.join(os.environ.get("MAYFLY_DATA_DIR") or "/var/lib/mayfly", "mayfly.sock")
-            self.remedy = "start `sudo mayfly serve` and run as root, or set MAYFLY_URL and MAYFLY_API_KEY"
+            self.remedy = (
+                "start `sudo mayfly serve` and run as root or in the group mayfly, or set MAYFLY_URL and MAYFLY_API_KEY"
+            )
             self.options["uds"] = self._short_path(self.name)
             return
         parsed = _parse(url or DEFAULT_URL)
@@ -77,6 +83,8 @@ def header_value(what: str, value: str) -> str:
 def _parse(url: str) -> httpx.URL:
     try:
         parsed = httpx.URL(url)
+        if parsed.scheme == "ssh":
+            raise ValueError(NO_SSH)
         if parsed.userinfo:
             raise ValueError("a server's URL cannot have a user or a password; give the key as api_key")
         if parsed.scheme in ("http", "https") and parsed.host and not (parsed.query or parsed.fragment):
