@@ -10,3 +10,5 @@ $(TOOLS)/kubernetes:
 	else \
 		echo '*** micromamba is missing, so Helm and Kubernetes are not installed: THE TESTS OF THE CHART WILL BE SKIPPED ***' >&2; \
 	fi
+
+include deploy/package.mk

@@ -72,6 +72,10 @@ func TestTheUnitsPassOnlyKnownFlags(t *testing.T) {
 		}
 		env, err := os.ReadFile(filepath.Join(units, string(envFile[1])))
 		check(t, err)
-		wantKnown(t, string(command[1]), string(unit)+string(env))
+		before := regexp.MustCompile(`(?m)^ExecStartPre=-mayfly (\w+).*`)
+		for _, line := range before.FindAllStringSubmatch(string(unit), -1) {
+			wantKnown(t, line[1], line[0])
+		}
+		wantKnown(t, string(command[1]), before.ReplaceAllString(string(unit), "")+string(env))
 	}
 }
