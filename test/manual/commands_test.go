@@ -7,7 +7,6 @@ import (
 	"go/token"
 	"io/fs"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,14 +22,9 @@ import (
 
 // commands returns every command, with the root first.
 var commands = sync.OnceValue(func() []*cobra.Command {
-	var all []*cobra.Command
-	probe := &cobra.Command{Use: "probe", Run: func(probe *cobra.Command, _ []string) {
-		all = append(all, probe.Root())
-		probe.Root().RemoveCommand(probe)
-	}}
-	defer func(args []string) { os.Args = args }(os.Args)
-	os.Args = []string{"mayfly", probe.Use}
-	cli.Main(cli.Platform{Commands: append(operator.Commands(), probe), ImageCommands: operator.ImageCommands(), AdminCommands: operator.AdminCommands()})
+	root := cli.Commands(cli.Platform{Commands: operator.Commands(), ImageCommands: operator.ImageCommands(), AdminCommands: operator.AdminCommands()})
+	root.InitDefaultCompletionCmd()
+	all := []*cobra.Command{root}
 	for i := 0; i < len(all); i++ {
 		all[i].InitDefaultHelpFlag()
 		all = append(all, all[i].Commands()...)
