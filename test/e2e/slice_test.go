@@ -49,6 +49,10 @@ func takeSlice() error {
 		left = wholeOnly
 		fmt.Println("LEFT TO make test-full:", strings.Join(wholeOnly, " "))
 	}
+	// It writes to the repository, so no pattern but its name picks it.
+	if writer := "TestWriteFixture"; flag.Lookup("test.run").Value.String() != writer {
+		left = slices.Concat(left, []string{writer})
+	}
 	if onCluster {
 		left = slices.Concat(left, oneMachineOnly)
 	}
