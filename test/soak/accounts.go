@@ -79,7 +79,7 @@ func (u *user) reports() {
 	check(u.c.Health(u.ctx))
 	u.fetch("/readyz", "")
 	expect(strings.Contains(u.fetch("/metrics", u.soak.adminKey), "mayfly_requests_total"), "/metrics counts no requests")
-	equal("the accounts", len(must(u.operator.Accounts(u.ctx, 0, 0))), len(u.soak.users)+1)
+	expect(slices.ContainsFunc(must(u.operator.Accounts(u.ctx, 0, 0)), func(a api.Account) bool { return a.ID == u.account }), "the account is not listed")
 	equal("the hosts", len(must(u.operator.Hosts(u.ctx))), 1)
 	equal("the default image", must(u.c.Rootfs(u.ctx)).Default, api.DefaultRootfs)
 	equal("the default rules", len(must(u.c.Presets(u.ctx)).Default), 0)

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,14 +13,8 @@ import (
 	"github.com/mayfly-vm/mayfly/client"
 )
 
-const (
-	webPort = 8000
-	sumPort = 7000
-	// witnessScript counts, in its memory, the words that it is given. Its children serve the files, and checksums.
-	witnessScript = `mkdir -p ` + filesDir + `; busybox httpd -f -p 8000 -h ` + filesDir + ` & busybox nc -ll -p 7000 -e busybox sha256sum &
-		until busybox netstat -ltn | { read -r -d '' all; [[ $all == *:7000* && $all == *:8000* ]]; }; do sleep 0.2; done
-		n=0; while read -r word; do n=$((n+1)); echo "$word $n"; done`
-)
+// witnessScript counts, in its memory, the words that it is given.
+const witnessScript = `n=0; while read -r word; do n=$((n+1)); echo "$word $n"; done`
 
 // audit reads all that a sandbox should have kept.
 func (u *user) audit(b *box) {
@@ -28,9 +23,7 @@ func (u *user) audit(b *box) {
 		b.unproven, b.survived = false, u.soak.shots.count(b.id)
 		return
 	}
-	if b.may(isBase, yes) {
-		u.askWitness(b)
-	}
+	u.askWitness(b)
 	u.readFiles(b)
 	if len(b.legal) > 1 {
 		u.readVariable(b)
@@ -53,7 +46,7 @@ func (u *user) askWitness(b *box) {
 	if b.observeOne(witness, secret); secret == "" {
 		secret = u.fresh()
 		b.set(witness, secret, func() {
-			process = must(u.c.StartProcess(u.ctx, b.id, api.ProcessRequest{Cmd: "bash", Args: []string{"-c", witnessScript, secret}}))
+			process = must(u.c.StartProcess(u.ctx, b.id, api.ProcessRequest{Cmd: "sh", Args: []string{"-c", witnessScript, secret}}))
 		})
 	}
 	word := u.fresh()
@@ -109,7 +102,11 @@ func (u *user) auditAll() {
 
 // auditAccount requires each list to have what was acknowledged, and no more.
 func (u *user) auditAccount() {
-	live := must(u.c.List(u.ctx, client.ListOptions{Statuses: slices.DeleteFunc(api.Statuses(), api.Status.Ended)}))
+	var live []api.Sandbox
+	await(u.ctx, "the judge's sandboxes to end", func() bool {
+		live = liveOf(u.ctx, u.c)
+		return !slices.ContainsFunc(live, func(sb api.Sandbox) bool { return sb.Labels[judgeLabel] != "" })
+	})
 	for _, b := range u.boxes {
 		if at := slices.IndexFunc(live, func(sb api.Sandbox) bool { return sb.ID == b.id }); at >= 0 {
 			u.see(b, live[at])
@@ -146,21 +143,42 @@ func factsOf[T any](items []T, fact func(T) (name, value string)) state {
 	return s
 }
 
+func liveOf(ctx context.Context, c *client.Client) []api.Sandbox {
+	return must(c.List(ctx, client.ListOptions{Statuses: slices.DeleteFunc(api.Statuses(), api.Status.Ended)}))
+}
+
 // clear deletes all that takes room. Its sandboxes may have been killed, but a destroy must work even so.
 func (u *user) clear() {
 	for len(u.boxes) > 0 {
 		u.destroy(u.boxes[0])
 	}
-	for prefix, remove := range map[string]func(name string) error{
-		snapshots: func(name string) error { return errorOf(u.c.DeleteSnapshot(u.ctx, name)) },
-		team:      func(name string) error { return u.c.DeleteNetwork(u.ctx, name) },
-		templates: func(name string) error { return u.c.DeleteTemplate(u.ctx, name) },
-		images:    func(name string) error { return u.c.DeleteImage(u.ctx, name) },
-		disks:     func(name string) error { return u.c.DeleteDisk(u.ctx, name) },
-	} {
-		for name := range u.owned.now().under(prefix) {
-			u.owned.set(prefix+name, "", func() { check(remove(name)) })
-		}
-	}
 	u.auditAccount()
+	empty(u.ctx, u.c)
+	u.owned.change(func(s state) {
+		for _, prefix := range []string{snapshots, team, templates, images, disks} {
+			s.replace(prefix, nil)
+		}
+	}, func() {})
+	u.auditAccount()
+}
+
+func empty(ctx context.Context, c *client.Client) {
+	for _, sb := range liveOf(ctx, c) {
+		must(c.Destroy(ctx, sb.ID))
+	}
+	for _, snapshot := range must(c.Snapshots(ctx, "")) {
+		must(c.DeleteSnapshot(ctx, snapshot.ID))
+	}
+	for _, network := range must(c.Networks(ctx)) {
+		check(c.DeleteNetwork(ctx, network.ID))
+	}
+	for _, template := range must(c.Templates(ctx)) {
+		check(c.DeleteTemplate(ctx, template.ID))
+	}
+	for _, image := range must(c.Images(ctx)) {
+		check(c.DeleteImage(ctx, image.Name))
+	}
+	for _, disk := range must(c.Disks(ctx)) {
+		check(c.DeleteDisk(ctx, disk.ID))
+	}
 }

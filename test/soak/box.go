@@ -35,6 +35,7 @@ const (
 	files    = guest + "file/"
 	memory   = guest + "memory/"
 	witness  = memory + "witness"
+	serving  = memory + "serving"
 	counter  = memory + "counter"
 	variable = memory + "variable" // in the interpreter
 )

@@ -18,6 +18,22 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 )
 
+const (
+	webPort = 8000
+	sumPort = 7000 // 1B58, to the kernel
+	// serverScript leaves one process to serve the files, and one to answer with the checksum of what it is sent. It may be repeated.
+	serverScript = `mkdir -p ` + filesDir + `; exec >/dev/null 2>&1; busybox nc -ll -p 7000 -e busybox sha256sum &
+		busybox httpd -p 8000 -h ` + filesDir + `; until grep -q ':1B58 [0:]* 0A' /proc/net/tcp /proc/net/tcp6; do sleep 1; done`
+)
+
+// serve starts those only once, so that they too must last through all that the sandbox does.
+func (u *user) serve(b *box) {
+	if b.now()[serving] == "" {
+		u.shell(b, serverScript)
+		b.set(serving, yes, func() {})
+	}
+}
+
 func (u *user) terminal(b *box) {
 	word := u.fresh()
 	shell := must(u.c.Shell(u.ctx, b.id, api.ProcessRequest{Cmd: "sh", Args: []string{"-c", `read -r word; echo "$word $` + secretName + `"`}}))
@@ -40,9 +56,7 @@ func (u *user) webTerminal(b *box) {
 
 // tunnel stops sending as soon as it can, often with nothing sent, and must still get its answer.
 func (u *user) tunnel(b *box) {
-	if b.now()[witness] == "" {
-		u.askWitness(b)
-	}
+	u.serve(b)
 	for _, content := range []string{"", u.content()} {
 		conn := must(u.c.Tunnel(u.ctx, b.id, sumPort))
 		defer conn.Close()
@@ -89,6 +103,7 @@ var visitor = &http.Transport{DisableKeepAlives: true, DialContext: func(ctx con
 
 // visit gets a file by its URL, which wakes a sandbox that is paused.
 func (u *user) visit(b *box) {
+	u.serve(b)
 	name := pick(u, b.now().under(files).names())
 	base := must(u.c.URL(u.ctx, b.id, api.URLRequest{Port: webPort})).URL
 	if b.is(paused) {

@@ -10,6 +10,8 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 )
 
+const judgeLabel = "mayfly.judge"
+
 // program adds two numbers, and its ID is the outcome that it deserves.
 func (u *user) program() api.Program {
 	a, b, slip := u.random.IntN(1000), u.random.IntN(1000), u.random.IntN(2)
@@ -35,6 +37,7 @@ func (u *user) judge() {
 		judged[verdict.Index] = true
 	}
 	equal("the number of verdicts", len(judged), len(batch.Programs))
+	u.auditAccount()
 }
 
 func (u *user) debugProgram() {

@@ -23,7 +23,7 @@ var (
 	seed     = flag.Uint64("seed", 1, "seeds what each client does, and when kills come")
 	duration = flag.Duration("duration", fullRun, "how long the clients work, checkpoints included")
 	clients  = flag.Int("clients", 20, "clients at once, each with an account of its own")
-	think    = flag.Duration("think", 4*time.Second, "the longest that a client waits between steps")
+	think    = flag.Duration("think", 8*time.Second, "the longest that a client waits between steps")
 	slice    = flag.Bool("slice", false, "take fewer rounds, and leave out the steps that need a boot")
 )
 
@@ -56,6 +56,7 @@ func run() (err error) {
 	if cause := context.Cause(s.ctx); cause != nil {
 		err = cause
 	}
+	err = errors.Join(append(s.faults, err)...)
 	s.tally.print(os.Stdout)
 	printReadings(os.Stdout, s.readings)
 	fmt.Printf("\nkills: %d of the daemon, and %d of monitors\n", s.daemon.kills, s.shots.total())

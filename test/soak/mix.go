@@ -37,15 +37,15 @@ func mayFork(u *user, _ *box) bool   { return hasRoom(u) }
 func mayGrow(_ *user, b *box) bool   { return b.is(running) && number(b.now()[diskMiB]) < api.MaxDiskMiB }
 func mayGoBack(u *user, b *box) bool { return len(u.snapshotsOf(b.now()[shape])) > 0 }
 
-func hasURL(_ *user, b *box) bool {
-	return b.now()[ingress] == yes && b.now()[witness] != "" && len(b.now().under(files)) > 0
+func hasURL(u *user, b *box) bool {
+	return b.now()[ingress] == yes && (serves(u, b) || (b.now()[serving] == yes && len(b.now().under(files)) > 0))
 }
 
 func hasRoom(u *user) bool                        { return len(u.boxes) < maxBoxes }
 func mayBoot(*user) bool                          { return !*slice }
 func hasSnapshot(u *user) bool                    { return len(u.snapshotsOf("")) > 0 }
 func hasTemplate(u *user) bool                    { return len(u.owned.now().under(templates)) > 0 }
-func isFirst(u *user) bool                        { return u == u.soak.users[0] }
+func isFirst(u *user) bool                        { return u.index == 0 }
 func both(a, b func(*user) bool) func(*user) bool { return func(u *user) bool { return a(u) && b(u) } }
 
 var mix = []step{
@@ -108,12 +108,16 @@ var costlySteps = []step{
 	{name: "disk snapshot", run: (*user).diskSnapshot},
 }
 
+// draw at times takes what has been done least, so that no run lacks a step by chance.
 func (u *user) draw() step {
 	var urn []step
 	for _, s := range mix {
 		if s.can == nil || s.can(u) {
 			urn = append(urn, slices.Repeat([]step{s}, s.weight)...)
 		}
+	}
+	if u.chance(3) {
+		return u.soak.tally.neediest(urn)
 	}
 	return pick(u, urn)
 }

@@ -34,9 +34,6 @@ func (u *user) probe(b *box) {
 	rules := strings.Fields(b.now()[egress])
 	allows := func(host string) bool { return len(rules) == 0 || slices.Contains(rules, host) }
 	for _, host := range []string{namedHost, unnamedHost} {
-		if host == namedHost && b.now()[isBase] == "" { // the template's image lacks the resolver's library
-			continue
-		}
 		result := must(u.c.Exec(u.ctx, b.id, api.ExecRequest{Cmd: "busybox", Args: []string{"wget", "-qO-", "http://" + host + "/"}})).Result
 		expect((result.Stdout == host) == allows(host), "under the rules %v, %s got %+v from %s", rules, b, result, host)
 	}
@@ -81,7 +78,8 @@ func (u *user) joinOrLeave(b *box) {
 
 // reach has the client's other sandboxes ask b for a file, which just those in its network may get.
 func (u *user) reach(b *box) {
-	u.audit(b)
+	u.serve(b)
+	u.see(b, must(u.c.Get(u.ctx, b.id)))
 	name := pick(u, b.now().under(files).names())
 	found := u.fetch("/v1/sandboxes-by-ip/"+b.ip, u.key)
 	expect(strings.Contains(found, b.id), "%s has the address %s, which finds %s", b, b.ip, found)

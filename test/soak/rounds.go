@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/mayfly-vm/mayfly/test/services"
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
+
+const maxFaults = 10
 
 // soak is one run.
 type soak struct {
@@ -32,12 +35,24 @@ type soak struct {
 	random      *rand.Rand
 	readings    []reading
 	poolFilled  time.Time
+	faultsMu    sync.Mutex
+	faults      []error
 	// costly is held for a step that boots a VM or reads all that is stored.
 	costly sync.Mutex
 }
 
 func note(format string, args ...any) {
 	fmt.Printf("%s soak: %s\n", time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
+}
+
+// report fails the run, which goes on to find up to maxFaults.
+func (s *soak) report(fault error, story []string) {
+	note("FAULT: %v\nits last steps:\n%s", fault, strings.Join(story, "\n"))
+	s.faultsMu.Lock()
+	defer s.faultsMu.Unlock()
+	if s.faults = append(s.faults, fault); len(s.faults) >= maxFaults {
+		s.fail(errors.New("too many faults to go on"))
+	}
 }
 
 func (s *soak) setUp() {

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -27,11 +26,11 @@ var errDied = errors.New("its sandbox was killed")
 
 // user is one client. It has an account to itself, so it knows all that should be there.
 type user struct {
-	soak         *soak
-	account, key string
-	random       *rand.Rand
-	serial       int
-	story        []string
+	soak          *soak
+	account, key  string
+	random        *rand.Rand
+	index, serial int
+	story         []string
 
 	boxes []*box
 	// owned has its snapshots, network, keys, templates, images, disks, top-ups and quota.
@@ -57,11 +56,24 @@ type turn struct {
 }
 
 func newUser(s *soak, index int) *user {
-	u := &user{soak: s, account: fmt.Sprint("client-", index), random: rand.New(rand.NewPCG(*seed, uint64(index+1))), snapshots: map[string]state{}}
-	u.connect(s.ctx)
-	made := must(u.operator.CreateAccount(s.ctx, api.AccountRequest{ID: u.account}))
-	u.key, u.owned = made.Key.Secret, newModel(u.account, state{keys + made.Key.Name: yes})
+	u := &user{soak: s, index: index, random: rand.New(rand.NewPCG(*seed, uint64(index+1)))}
+	u.begin()
 	return u
+}
+
+// begin takes a new account. After a fault that leaves the old one empty, since its model is then of no use.
+func (u *user) begin() {
+	d := &u.soak.daemon
+	d.truce.RLock()
+	defer d.truce.RUnlock()
+	if u.account != "" {
+		empty(u.soak.ctx, d.Client.As(u.account))
+	}
+	u.account, u.boxes, u.snapshots, u.birth = fmt.Sprint("client-", u.index, ".", u.serial), nil, map[string]state{}, nil
+	u.serial++
+	operator := must(client.NewWithTransport(d.life.url, u.soak.adminKey, counting{u.soak.tally, d.life.transport}))
+	made := must(operator.CreateAccount(u.soak.ctx, api.AccountRequest{ID: u.account}))
+	u.key, u.owned = made.Key.Secret, newModel(u.account, state{keys + made.Key.Name: yes})
 }
 
 func (u *user) connect(ctx context.Context) {
@@ -126,11 +138,14 @@ func (u *user) perform(s step) {
 		sleep(ctx, 200*time.Millisecond)
 		err = try("recovery", (*user).recover)
 	}
-	if err != nil {
-		u.soak.fail(fmt.Errorf("%s, in the step %q: %w (%s)\nits last steps:\n%s", u.account, s.name, err, api.ReasonOf(err), strings.Join(u.story, "\n")))
-		return
+	if err == nil {
+		u.soak.tally.step(s.name, succeeded)
+	} else if u.soak.ctx.Err() == nil {
+		u.soak.report(fmt.Errorf("%s, in the step %q: %w (%s)", u.account, s.name, err, api.ReasonOf(err)), u.story)
+		if err := attempt(u.begin); err != nil {
+			u.soak.fail(err)
+		}
 	}
-	u.soak.tally.step(s.name, succeeded)
 }
 
 // lossReasons are what a call may answer when a VM that it needs is killed. One with none has broken off.
