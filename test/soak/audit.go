@@ -84,7 +84,7 @@ func (u *user) recover() {
 		if !slices.Contains(u.boxes, b) {
 			continue
 		}
-		if u.audit(b); must(u.c.Get(u.ctx, b.id)).Status == api.StatusError {
+		if u.audit(b); b.inError {
 			u.resume(b, false)
 		}
 	}

@@ -66,6 +66,8 @@ type box struct {
 	// survived is how many shots had been fired at it when it last answered, and unproven is set until a new VM of its has.
 	survived int
 	unproven bool
+	// inError is set after a resume that was killed. The model has it as paused, since it must be as whole.
+	inError bool
 	// doomed has a recovery destroy it, since its step may have left it in any state.
 	doomed bool
 }
@@ -105,8 +107,9 @@ func (u *user) see(b *box, sb api.Sandbox) {
 		u.forget(b)
 		check(errDied)
 	}
-	if sb.Status == api.StatusError { // which must then resume as a paused one does
-		expect(b.unproven && u.mayHaveDied(b), "%s is in error, and no resume of it was killed: %s", b, sb.StatusReason)
+	excused := b.inError || (b.unproven && u.mayHaveDied(b))
+	if b.inError = sb.Status == api.StatusError; b.inError {
+		expect(excused, "%s is in error, and no resume of it was killed: %s", b, sb.StatusReason)
 		sb.Status = api.StatusPaused
 	}
 	b.observe(record, recordOf(sb))

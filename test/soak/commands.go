@@ -115,15 +115,17 @@ func (u *user) interpret(b *box) {
 }
 
 func (u *user) interrupt(b *box) {
+	b.doomed = true // or its interpreter might be left asleep
 	var result api.CodeResult
 	ended := make(chan error, 1)
 	go func(t turn) {
 		var err error
-		result, err = t.c.RunCode(t.ctx, b.id, api.CodeRequest{Code: "import time; time.sleep(60)"})
+		result, err = t.c.RunCode(t.ctx, b.id, api.CodeRequest{Code: "import time; time.sleep(600)"})
 		ended <- err
 	}(u.turn)
 	sleep(u.ctx, time.Second)
 	await(u.ctx, "code to run", func() bool { return len(ended) > 0 || must(u.c.InterruptCode(u.ctx, b.id)) })
 	check(<-ended)
 	equal("what interrupted code raises", cmp.Or(result.Error, &api.CodeError{}).Name, "KeyboardInterrupt")
+	b.doomed = false
 }

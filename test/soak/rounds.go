@@ -137,9 +137,10 @@ func (s *soak) runRound(length time.Duration, killDaemon bool) {
 		working.Go(func() {
 			u.work(round)
 			killing.Wait()
-			u.perform(step{name: "audit all", run: (*user).auditAll})
-			u.perform(step{name: "clear", run: (*user).clear})
-			u.perform(step{name: "ledger", run: (*user).auditLedger})
+			for _, last := range []step{{name: "audit all", run: (*user).auditAll}, {name: "clear", run: (*user).clear}, {name: "ledger", run: (*user).auditLedger}} {
+				for u.perform(last) {
+				}
+			}
 		})
 	}
 	working.Wait()

@@ -114,9 +114,9 @@ func (u *user) work(round context.Context) {
 }
 
 // perform takes a step. If a kill cuts that off, it reads what has become of everything.
-func (u *user) perform(s step) {
+func (u *user) perform(s step) (cutOff bool) {
 	if u.soak.ctx.Err() != nil {
-		return
+		return false
 	}
 	patience := stepPatience
 	if s.weight == 0 {
@@ -146,6 +146,7 @@ func (u *user) perform(s step) {
 			u.soak.fail(err)
 		}
 	}
+	return err == nil && !succeeded
 }
 
 // lossReasons are what a call may answer when a VM that it needs is killed. One with none has broken off.
