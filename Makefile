@@ -111,7 +111,7 @@ lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modu
 	test/sdk/node_modules/.bin/eslint -c test/sdk/eslint.config.mjs --rule 'no-undef: off' internal/console/static
 
 bench: setup $(TOOLS)/reference.tar $(TOOLS)/seaweedfs
-	scripts/install-packages runc=runc postgresql=/usr/lib/postgresql
+	scripts/install-packages runc=runc runsc=runsc python3=/usr/bin/python3 postgresql=/usr/lib/postgresql
 	$(AS_ROOT) bin/mayfly image build builder >/dev/null
 	$(GO_BUILD) -o $(TOOLS)/ ./test/bench
 	$(AS_ROOT) $(WITH_PATH) "MAYFLY_TEST_BIN=$(CURDIR)/bin" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" $(TOOLS)/bench $(BENCH_FLAGS)

@@ -23,67 +23,48 @@ import (
 // quiet separates measurements, so that none pays for the last one's clean-up.
 const quiet = 300 * time.Millisecond
 
-// timeCreate times a create as a client sees it, and on to the result of `true`.
-func timeCreate(ctx context.Context, c *client.Client, round int, rootfs string, egress []string) (created, result time.Duration, err error) {
-	request := api.CreateRequest{
+func createRequest(round int, rootfs string, egress []string) api.CreateRequest {
+	return api.CreateRequest{
 		Name:   fmt.Sprint("bench-", round),
 		Envs:   map[string]string{"TOKEN": "0123456789abcdef", "MODE": "bench"},
 		Labels: map[string]string{"suite": "bench", "round": fmt.Sprint(round)},
 		Rootfs: rootfs, Egress: egress,
 	}
+}
+
+// timeCreate times a create as a client sees it, and on to the result of `true`.
+func timeCreate(ctx context.Context, c *client.Client, round int, rootfs string, egress []string) (created, result time.Duration, err error) {
 	time.Sleep(quiet)
 	began := time.Now()
-	sb, err := c.Create(ctx, request)
+	sb, err := c.Create(ctx, createRequest(round, rootfs, egress))
 	if err != nil {
 		return 0, 0, err
 	}
 	created = time.Since(began)
-	out, err := c.Exec(ctx, sb.ID, api.ExecRequest{Cmd: "true"})
+	err = runTrue(ctx, c, sb.ID)
 	result = time.Since(began)
-	if err == nil && out.Result.ExitCode != 0 {
-		err = fmt.Errorf("true failed: %+v", out.Result)
-	}
 	_, destroyErr := c.Destroy(ctx, sb.ID)
 	return created, result, errors.Join(err, destroyErr)
 }
 
 // measurePooled takes turns with runc, so that both meet the same noise.
 func (r *results) measurePooled(ctx context.Context, s *testbed.Server) error {
-	container, err := newContainer(s.Dir)
+	container, err := newContainer(s.Dir, "true")
 	if err != nil {
 		return err
 	}
-	if err := s.Start(); err != nil {
+	if err := startBilled(ctx, s); err != nil {
 		return err
 	}
 	for round := range *rounds {
-		if err := s.AwaitPool(2); err != nil {
+		if err := errors.Join(s.AwaitPool(2), r.runc.add(func() error { return container.run(ctx, runtimes[0]) })); err != nil {
 			return err
 		}
-		time.Sleep(quiet)
-		took, err := container.timeRun(ctx, round)
+		created, result, err := timeCreate(ctx, s.Client, round, "", usualRules)
 		if err != nil {
 			return err
 		}
-		created, result, err := timeCreate(ctx, s.Client, round, "", nil)
-		if err != nil {
-			return err
-		}
-		r.runc, r.pooled, r.pooledResult = append(r.runc, took), append(r.pooled, created), append(r.pooledResult, result)
-	}
-	return s.Stop()
-}
-
-func (r *results) measureUnpooled(ctx context.Context, s *testbed.Server) error {
-	if err := s.Start("--pool-max", "0"); err != nil {
-		return err
-	}
-	for round := range *rounds {
-		_, result, err := timeCreate(ctx, s.Client, round, "", nil)
-		if err != nil {
-			return err
-		}
-		r.unpooled = append(r.unpooled, result)
+		r.pooled, r.pooledResult = append(r.pooled, created), append(r.pooledResult, result)
 	}
 	return s.Stop()
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
-	"github.com/mayfly-vm/mayfly/client"
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
@@ -24,14 +23,6 @@ const settle = 3 * time.Second
 type cycleResult struct {
 	name                                                string
 	pause, pauseAgain, resume, resumeAtOnce, save, load series
-}
-
-func sh(ctx context.Context, c *client.Client, id, script string) error {
-	out, err := c.Exec(ctx, id, api.ExecRequest{Cmd: "sh", Args: []string{"-c", script}})
-	if err == nil && out.Result.ExitCode != 0 {
-		err = fmt.Errorf("%s failed: %+v", script, out.Result)
-	}
-	return err
 }
 
 func lightlyUsed(ctx context.Context, s *testbed.Server, shape string) (string, error) {

@@ -27,6 +27,7 @@ type evalResult struct {
 	samples                int
 	slowdown               float64
 	vm, process, reference series
+	beside                 pair
 }
 
 // evalRun is what one `mayfly eval` reports.
@@ -75,15 +76,20 @@ began = time.monotonic()
 assert evaluate("/samples.jsonl", [1], int(sys.argv[1]), 300, "/problems.jsonl.gz") == {"pass@1": 1}
 print(time.monotonic() - began)`
 
+func writeCanonical(s *testbed.Server, problems string) (path string, _ error) {
+	lines, err := testbed.CanonicalSamples(problems)
+	path = filepath.Join(s.Dir, "canonical.jsonl")
+	return path, errors.Join(err, os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o600))
+}
+
 // measureEval scores HumanEval's own solutions with the command line, and with its own harness in one guest.
 func (r *results) measureEval(ctx context.Context, s *testbed.Server) error {
 	problems := r.humanEval()
 	if problems == "" {
 		return nil
 	}
-	lines, err := testbed.CanonicalSamples(problems)
-	samples := filepath.Join(s.Dir, "canonical.jsonl")
-	if err := errors.Join(err, os.WriteFile(samples, []byte(strings.Join(lines, "\n")), 0o600), s.Start()); err != nil {
+	samples, err := writeCanonical(s, problems)
+	if err := errors.Join(err, s.Start()); err != nil {
 		return err
 	}
 	guest, err := referenceGuest(ctx, s, map[string]string{"/samples.jsonl": samples, "/problems.jsonl.gz": problems})

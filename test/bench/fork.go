@@ -7,8 +7,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/mayfly-vm/mayfly/api"
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
@@ -70,27 +68,16 @@ func (r *results) measureForks(ctx context.Context, s *testbed.Server) error {
 // idlePSS runs a command in each sandbox, and returns the mean PSS of their monitors.
 func idlePSS(ctx context.Context, s *testbed.Server, all []api.Sandbox) (mib float64, _ error) {
 	for _, sb := range all {
-		if out, err := s.Client.Exec(ctx, sb.ID, api.ExecRequest{Cmd: "true"}); err != nil || out.Result.ExitCode != 0 {
-			return 0, errors.Join(errors.New("true failed"), err)
+		if err := runTrue(ctx, s.Client, sb.ID); err != nil {
+			return 0, err
 		}
 	}
 	time.Sleep(3 * time.Second)
-	for _, sb := range all {
-		pid, _, err := s.MonitorOf(sb.ID)
-		if err != nil {
-			return 0, err
-		}
-		proc, err := procfs.NewProc(pid)
-		if err != nil {
-			return 0, err
-		}
-		memory, err := proc.ProcSMapsRollup()
-		if err != nil {
-			return 0, err
-		}
-		mib += float64(memory.Pss) / (1 << 20) / float64(len(all))
+	monitors, err := monitorsOf(s, all)
+	if err != nil {
+		return 0, err
 	}
-	return mib, nil
+	return meanPSS(monitors)
 }
 
 func (r *results) measureReflinks(ctx context.Context, seed *testbed.Server) (err error) {

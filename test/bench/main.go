@@ -22,7 +22,7 @@ var (
 	rounds      = flag.Int("rounds", 20, "times to measure each create, pause and resume, and their baselines")
 	boots       = flag.Int("boots", 5, "times to measure a cold boot")
 	forks       = flag.Int("forks", 5, "times to measure each fork")
-	only        = flag.String("only", "", "run only the steps whose names contain this")
+	only        = flag.String("only", "", "run only the steps whose names contain this, or any of its parts between |")
 	skipEval    = flag.Bool("skip-eval", false, "leave out the scoring of HumanEval")
 	allDistinct = flag.Bool("all-distinct", false, "in the measure of memory, make every sample another program")
 )
@@ -67,19 +67,24 @@ func (s series) over(other series) float64 {
 }
 
 type results struct {
-	vmm                                        string
-	pooled, pooledResult, runc, unpooled, cold series
-	eval                                       evalResult
-	judge                                      judgeResult
-	evalSkipped                                error
-	small, large                               cycleResult
-	fork                                       []forkResult
-	template                                   templateResult
-	reflink                                    reflinkResult
-	network                                    networkResult
-	sync                                       syncResult
-	history                                    []reading
-	cluster                                    clusterResult
+	vmm                              string
+	pooled, pooledResult, runc, cold series
+	floor                            floorResult
+	burst                            pair
+	idle                             idleResult
+	transfer                         transferResult
+	workloads                        []workload
+	eval                             evalResult
+	judge                            judgeResult
+	evalSkipped                      error
+	small, large                     cycleResult
+	fork                             []forkResult
+	template                         templateResult
+	reflink                          reflinkResult
+	network                          networkResult
+	sync                             syncResult
+	history                          []reading
+	cluster                          clusterResult
 }
 
 func run(ctx context.Context) (err error) {
@@ -98,7 +103,14 @@ func run(ctx context.Context) (err error) {
 		measure func(context.Context, *testbed.Server) error
 	}{
 		{"create from the pool, and runc", r.measurePooled},
-		{"create with an empty pool", r.measureUnpooled},
+		{"floor: create with an empty pool", r.measureUnpooled},
+		{"floor: exec", r.measureExec},
+		{"floor: saved states", r.measureSaved},
+		{"floor: files", r.measureFiles},
+		{"floor: a burst of creates", r.measureBurst},
+		{"floor: scoring", r.measureEvalFloor},
+		{"containers, in runc and gVisor", r.measureContainers},
+		{"idle sandboxes", r.measureIdle},
 		{"create from a template", r.measureTemplate},
 		{"eval, and human-eval in a guest", r.measureEval},
 		{"the judge, with eight clients", r.measureJudge},
@@ -112,7 +124,7 @@ func run(ctx context.Context) (err error) {
 		{"lists and the console, on a long history", r.measureHistory},
 		{"cluster", r.measureCluster},
 	} {
-		if !strings.Contains(step.name, *only) {
+		if !slices.ContainsFunc(strings.Split(*only, "|"), func(part string) bool { return strings.Contains(step.name, part) }) {
 			continue
 		}
 		fmt.Fprintln(os.Stderr, "bench:", step.name)

@@ -6,12 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/internal/cgroup"
@@ -41,10 +38,7 @@ var mappedMemory = regexp.MustCompile(`^memory-backend-file,(id=ram,size=\d+M),.
 
 // newPlainVM copies a new sandbox, on a server that is stopped before and after.
 func newPlainVM(ctx context.Context, s *testbed.Server, shape string) (*plainVM, error) {
-	flags := []string{"--pool-max", "0"}
-	if testbed.VMM() != "emulate" {
-		flags = append(flags, "--vmm", "qemu")
-	}
+	flags := onQEMU("--pool-max", "0")
 	if err := s.Start(flags...); err != nil {
 		return nil, err
 	}
@@ -79,7 +73,7 @@ func (p *plainVM) describe(ctx context.Context, s *testbed.Server, pid int) erro
 	images := host.ImageStore(s.DataDir(), dirs.Cache())
 	tools, toolsErr := images.Tools(ctx, func(string) {})
 	root, rootErr := images.Root(ctx, "base", func(string) {})
-	cmdline, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	argv, err := commandLine(pid)
 	if err := errors.Join(err, toolsErr, rootErr, os.MkdirAll(p.path("jail"), 0o700)); err != nil {
 		return err
 	}
@@ -99,46 +93,28 @@ func (p *plainVM) describe(ctx context.Context, s *testbed.Server, pid int) erro
 	if _, err := os.Stat(fmt.Sprintf("/proc/%d/root%s", pid, vmm.KVMDevice)); err == nil {
 		p.jailed.Devices = []string{vmm.KVMDevice}
 	}
-	for arg := range strings.SplitSeq(strings.TrimRight(string(cmdline), "\x00"), "\x00") {
+	for _, arg := range argv {
 		p.jailed.Argv = append(p.jailed.Argv, mappedMemory.ReplaceAllString(arg, "memory-backend-ram,$1"))
 	}
 	return p.jailed.Cgroup.Create()
 }
 
-func (p *plainVM) spawn() (err error) {
-	spec := p.jailed
-	spec.Files = []*os.File{os.Stderr, os.Stderr, os.Stderr}
-	for _, name := range []string{"qmp.sock", "agent.sock"} {
-		_ = os.Remove(p.path(name))
-		listener, err := fsutil.ListenUnix(p.path(name))
-		if err != nil {
-			return err
-		}
-		socket, err := listener.File()
-		if err := errors.Join(err, listener.Close()); err != nil {
-			return err
-		}
-		defer socket.Close()
-		spec.Files = append(spec.Files, socket)
-	}
-	p.process, err = jail.Start(spec)
-	return err
-}
-
 // load ends, as a resume does, with the call that sets the clock and reseeds.
 func (p *plainVM) load(ctx context.Context) error {
-	if err := p.spawn(); err != nil {
-		return err
-	}
-	pipe, err := fsutil.DialUnix(ctx, p.path("agent.sock"))
+	sockets, err := listenForQEMU(p.dir)
 	if err != nil {
 		return err
 	}
-	p.agent = protocol.NewClient(func(context.Context) (net.Conn, error) { return pipe, nil })
-	if p.monitor, err = dialQMP(ctx, p.path("qmp.sock")); err != nil {
+	spec := p.jailed
+	spec.Files = append([]*os.File{os.Stderr, os.Stderr, os.Stderr}, sockets...)
+	p.process, err = jail.Start(spec)
+	if err := errors.Join(err, closeAll(sockets)); err != nil {
 		return err
 	}
-	if err := errors.Join(p.monitor.load(p.path("saved")), p.monitor.call("cont", nil, nil)); err != nil {
+	if p.monitor, p.agent, err = dialQEMU(ctx, p.dir); err != nil {
+		return err
+	}
+	if err := errors.Join(p.monitor.load(p.path("saved"), false), p.monitor.call("cont", nil, nil)); err != nil {
 		return err
 	}
 	claim := &protocol.Claim{UnixNano: time.Now().UnixNano(), Entropy: make([]byte, 32)}
@@ -159,9 +135,8 @@ func (p *plainVM) kill() {
 }
 
 func (p *plainVM) measure(ctx context.Context, into *cycleResult) error {
-	request := protocol.Request{Op: protocol.OpExec, Exec: &protocol.Exec{Argv: []string{"sh", "-c", "pkill sleep; " + lightUse}, TimeoutMS: 60_000}}
-	if reply, err := p.agent.Call(ctx, request, protocol.Streams{Out: io.Discard, Stderr: os.Stderr}); err != nil || reply.Exit.ExitCode != 0 {
-		return errors.Join(errors.New("its work failed"), err)
+	if err := runIn(ctx, p.agent, "sh", "-c", "pkill sleep; "+lightUse); err != nil {
+		return err
 	}
 	if err := errors.Join(os.Remove(p.path("saved")), into.save.add(p.save)); err != nil {
 		return err

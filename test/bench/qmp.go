@@ -62,8 +62,8 @@ func (q *qmp) call(command string, args map[string]any, rights []byte) error {
 	return err
 }
 
-func (q *qmp) migrate(command string, file *os.File) error {
-	capabilities := []map[string]any{{"capability": "x-ignore-shared", "state": false}, {"capability": "events", "state": true}}
+func (q *qmp) migrate(command string, file *os.File, ignoreShared bool) error {
+	capabilities := []map[string]any{{"capability": "x-ignore-shared", "state": ignoreShared}, {"capability": "events", "state": true}}
 	q.migrated = ""
 	err := errors.Join(
 		q.call("migrate-set-capabilities", map[string]any{"capabilities": capabilities}, nil),
@@ -85,13 +85,13 @@ func (q *qmp) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(q.call("stop", nil, nil), q.migrate("migrate", file), file.Sync(), file.Close())
+	return errors.Join(q.call("stop", nil, nil), q.migrate("migrate", file, false), file.Sync(), file.Close())
 }
 
-func (q *qmp) load(path string) error {
+func (q *qmp) load(path string, ignoreShared bool) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(q.migrate("migrate-incoming", file), file.Close())
+	return errors.Join(q.migrate("migrate-incoming", file, ignoreShared), file.Close())
 }

@@ -32,9 +32,19 @@ func (r *results) print() error {
 	}
 	row("create from the pool", r.pooled)
 	row("create from the pool, to the first result", r.pooledResult)
-	row("create with an empty pool, to the first result", r.unpooled)
 	row("cold boot, to the first result", r.cold)
 	row("runc run true", r.runc)
+	for _, w := range r.workloads {
+		row(w.name+": Mayfly, from the pool", w.ours)
+		for i, runtime := range runtimes {
+			row(w.name+": "+versionOf(runtime), w.inRuntime[i])
+		}
+	}
+	pairs := r.pairs()
+	for _, p := range pairs {
+		row(p.name, p.ours)
+		row(p.name+": bare QEMU", p.floor)
+	}
 	for _, c := range []struct {
 		name string
 		creates
@@ -93,14 +103,26 @@ func (r *results) print() error {
 		}
 		fmt.Fprintf(out, "%s\t%.2f\t%s\t%s\n", name, figure, target, map[bool]string{true: "met", false: "MISSED"}[met])
 	}
-	target("pool create / runc", r.pooled.over(r.runc), "≤ 0.5", r.pooled.over(r.runc) <= 0.5)
-	target("cold boot / empty-pool create", r.cold.over(r.unpooled), "≥ 8", r.cold.over(r.unpooled) >= 8)
 	atLeast := func(name string, figure, least float64) {
 		target(name, figure, fmt.Sprint("≥ ", least), figure >= least)
 	}
 	atMost := func(name string, figure, most float64) {
 		target(name, figure, fmt.Sprint("≤ ", most), figure <= most)
 	}
+	atMost("pool create / runc", r.pooled.over(r.runc), 0.25)
+	atLeast("cold boot / empty-pool create", r.cold.over(r.floor.create.ours), 8)
+	for _, p := range pairs {
+		if ratio := p.ours.over(p.floor); p.held {
+			atMost(p.name+" / bare QEMU", ratio, nearFloor)
+		} else if len(p.ours) > 0 {
+			fmt.Fprintf(out, "%s / bare QEMU\t%.2f\t\t\n", p.name, ratio)
+		}
+	}
+	t, idle := r.transfer, r.idle
+	atMost(fmt.Sprintf("the server's memory for a large file (%.1f MiB) / for a small one", t.largeMiB), t.largeMiB/t.smallMiB, 1.25)
+	atMost(fmt.Sprintf("MiB (PSS) for each of %d idle sandboxes (the machine's available memory: %.1f)", idleCount, idle.machineMiB), idle.eachMiB, 45)
+	atMost(fmt.Sprintf("cores that they use, with the daemon's %.3f", idle.daemonCores), idle.vmCores+idle.daemonCores, 0.25)
+	atMost(fmt.Sprintf("MiB (RSS) of an idle daemon (with those sandboxes: %.1f)", idle.fullMiB), idle.emptyMiB, 60)
 	atLeast("eval: samples a second, with a VM each", float64(r.eval.samples)/r.eval.vm.quantile(0.5).Seconds(), 3)
 	atMost("eval: a process each / human-eval", r.eval.process.over(r.eval.reference), 1)
 	atMost("eval: a VM each / human-eval", r.eval.vm.over(r.eval.reference), 4)
@@ -157,4 +179,28 @@ func (r *results) print() error {
 		fmt.Println("SKIPPED eval:", r.evalSkipped)
 	}
 	return err
+}
+
+// namedPair is a line of the report. held says that it has a target.
+type namedPair struct {
+	name string
+	pair
+	held bool
+}
+
+func (r *results) pairs() []namedPair {
+	f, t := r.floor, r.transfer
+	return []namedPair{
+		{"create with an empty pool, to the first result", f.create, true},
+		{"exec", f.exec, true},
+		{"pause", f.pause, false},
+		{"resume, to the first result", f.resume, true},
+		{"fork, to the first result", f.fork, false},
+		{fmt.Sprint(burstSize, " creates at once, each with a command"), r.burst, true},
+		{fmt.Sprint("upload of ", fileBytes>>20, " MiB"), t.up, false},
+		{fmt.Sprint("download of ", fileBytes>>20, " MiB"), t.down, false},
+		{fmt.Sprint("upload of ", largeFileBytes>>20, " MiB"), t.largeUp, false},
+		{fmt.Sprint("download of ", largeFileBytes>>20, " MiB"), t.largeDown, false},
+		{"HumanEval, with a VM for each solution", r.eval.beside, false},
+	}
 }

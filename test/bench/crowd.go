@@ -1,0 +1,159 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/mayfly-vm/mayfly/api"
+	"github.com/mayfly-vm/mayfly/test/testbed"
+)
+
+const (
+	burstSize   = 100
+	burstRounds = 3
+	idleCount   = 200
+	// idleTime is longer than any period of the daemon's or a guest's.
+	idleTime = 150 * time.Second
+)
+
+// each calls f for every number below count, with at most limit calls at once.
+func each(count, limit int, f func(i int) error) error {
+	var group errgroup.Group
+	group.SetLimit(limit)
+	for i := range count {
+		group.Go(func() error { return f(i) })
+	}
+	return group.Wait()
+}
+
+// createAndRun makes sandboxes all at once, and runs a command in each.
+func createAndRun(ctx context.Context, s *testbed.Server, count int) error {
+	return each(count, count, func(i int) error {
+		sb, err := s.Client.Create(ctx, createRequest(i, "", usualRules))
+		if err != nil {
+			return err
+		}
+		return runTrue(ctx, s.Client, sb.ID)
+	})
+}
+
+// measureBurst gives bare QEMU two tries, all at once and one for each core, and takes the quicker.
+func (r *results) measureBurst(ctx context.Context, s *testbed.Server) error {
+	return besideFloor(ctx, s, func(bare *bareQEMU) error {
+		for range min(*rounds, burstRounds) {
+			time.Sleep(settle)
+			err := errors.Join(r.burst.ours.add(func() error { return createAndRun(ctx, s, burstSize) }), s.Empty(""))
+			var tries series
+			for _, limit := range []int{burstSize, runtime.NumCPU()} {
+				err = errors.Join(err, bare.withMany(bare.base, burstSize, func(all []*bareVM) error {
+					time.Sleep(settle)
+					return tries.add(func() error { return each(burstSize, limit, func(i int) error { return all[i].toFirstResult(ctx) }) })
+				}))
+			}
+			if r.burst.floor = append(r.burst.floor, tries.quantile(0)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+type idleResult struct {
+	// eachMiB is a monitor's PSS, and machineMiB what the machine's available memory fell by for each.
+	eachMiB, machineMiB float64
+	// The cores are the monitors' and the daemon's.
+	vmCores, daemonCores float64
+	// The daemon's RSS, with no sandbox and with all.
+	emptyMiB, fullMiB float64
+}
+
+// measureIdle leaves the pool on, as a server has it.
+func (r *results) measureIdle(ctx context.Context, s *testbed.Server) error {
+	if err := startBilled(ctx, s, "--overcommit", "100"); err != nil {
+		return err
+	}
+	if err := s.AwaitPool(2); err != nil {
+		return err
+	}
+	time.Sleep(settle)
+	idle, before := &r.idle, availableMiB()
+	idle.emptyMiB = residentMiB(s.PID())
+	if err := errors.Join(createAndRun(ctx, s, idleCount), s.AwaitPool(2)); err != nil {
+		return err
+	}
+	time.Sleep(10 * time.Second)
+	live, err := s.Live()
+	if err != nil {
+		return err
+	}
+	monitors, err := monitorsOf(s, live)
+	if err != nil {
+		return err
+	}
+	began, vms, daemon := time.Now(), cpuTime(monitors...), cpuTime(s.PID())
+	time.Sleep(idleTime)
+	idle.vmCores = float64(cpuTime(monitors...)-vms) / float64(time.Since(began))
+	idle.daemonCores = float64(cpuTime(s.PID())-daemon) / float64(time.Since(began))
+	idle.fullMiB, idle.machineMiB = residentMiB(s.PID()), (before-availableMiB())/float64(len(s.Guests())-2)
+	idle.eachMiB, err = meanPSS(monitors)
+	return errors.Join(err, s.Empty(""), s.Stop())
+}
+
+func monitorsOf(s *testbed.Server, all []api.Sandbox) (pids []int, _ error) {
+	for _, sb := range all {
+		pid, _, err := s.MonitorOf(sb.ID)
+		if err != nil {
+			return nil, err
+		}
+		pids = append(pids, pid)
+	}
+	return pids, nil
+}
+
+func meanPSS(pids []int) (mib float64, _ error) {
+	for _, pid := range pids {
+		proc, err := procfs.NewProc(pid)
+		if err != nil {
+			return 0, err
+		}
+		memory, err := proc.ProcSMapsRollup()
+		if err != nil {
+			return 0, fmt.Errorf("process %d: %w", pid, err)
+		}
+		mib += float64(memory.Pss) / (1 << 20) / float64(len(pids))
+	}
+	return mib, nil
+}
+
+func residentMiB(pid int) float64 {
+	proc, _ := procfs.NewProc(pid)
+	status, _ := proc.NewStatus()
+	return float64(status.VmRSS) / (1 << 20)
+}
+
+func availableMiB() float64 {
+	proc, _ := procfs.NewDefaultFS()
+	if info, _ := proc.Meminfo(); info.MemAvailableBytes != nil {
+		return float64(*info.MemAvailableBytes) / (1 << 20)
+	}
+	return 0
+}
+
+// cpuTime is exact, and counts threads that have ended.
+func cpuTime(pids ...int) (total time.Duration) {
+	for _, pid := range pids {
+		var spent unix.Timespec
+		_ = unix.ClockGettime(int32(^pid<<3|2), &spent) // as clock_getcpuclockid numbers it
+		total += time.Duration(spent.Nano())
+	}
+	return total
+}
