@@ -24,6 +24,9 @@ const (
 	drainAfter  = 10 * time.Minute
 	// poolTick is how often pools are looked at unprompted, and retried after a failure.
 	poolTick = 5 * time.Second
+	// refillDelay keeps the start of a monitor, which no cgroup's weight holds back, out of the way of
+	// a create's commit and its first command.
+	refillDelay = 50 * time.Millisecond
 
 	userWarmTimeout = 20 * time.Second
 )

@@ -42,7 +42,7 @@ func (h *Host) start(ctx context.Context, ref Ref, spec Spec) (err error) {
 	if err := h.reserve(ref); err != nil {
 		return err
 	}
-	defer h.pokePool()
+	defer func() { time.AfterFunc(refillDelay, h.pokePool) }()
 	defer func() {
 		if err != nil {
 			h.unreserve(ref)

@@ -55,13 +55,11 @@ func Open(ctx context.Context, path string) (_ *Store, err error) {
 	pragmas := []string{"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(FULL)", "foreign_keys(ON)"}
 	dsn := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"_pragma": pragmas, "_txlock": {"immediate"}}.Encode()}
 
-	s := &Store{Clock: time.Now}
-	if s.writer, err = sql.Open("sqlite", dsn.String()); err != nil {
+	connector, err := sqlite.NewConnector(dsn.String())
+	if err != nil {
 		return nil, err
 	}
-	if s.readers.DB, err = sql.Open("sqlite", dsn.String()); err != nil {
-		return nil, errors.Join(err, s.writer.Close())
-	}
+	s := &Store{Clock: time.Now, writer: sql.OpenDB(preparing{connector}), readers: pool{DB: sql.OpenDB(preparing{connector})}}
 	// SQLite allows one writer. Queueing for one connection is fairer and quicker than its own retries on a busy lock.
 	s.writer.SetMaxOpenConns(1)
 	s.readers.SetMaxOpenConns(4)
