@@ -77,12 +77,18 @@ func (a Accelerator) machineArgs(spec vmm.Spec, memoryOptions string) []string {
 	return args
 }
 
-// policyArgs are those that neither a guest nor its saved state depends on, so they
-// are no part of Info.Machine.
-func policyArgs(spec vmm.Spec) []string {
+// policyArgs are those that no saved state depends on, so they are no part of Info.Machine.
+func (a Accelerator) policyArgs(spec vmm.Spec) []string {
 	// On a full host disk a guest waits, and tries again: a failed write would cost
 	// it data, and turn its filesystem read-only.
 	args := []string{"-global", "virtio-blk-device.werror=enospc"}
+	if a == Emulation {
+		// Told that string instructions are fast, Linux and libc copy by those, which QEMU does a byte at a
+		// time. They work either way, so a guest that was told otherwise before its snapshot goes on as it was.
+		for _, feature := range []string{"erms", "fsrm", "fsrs", "fsrc", "fzrm"} {
+			args = append(args, "-global", "max-x86_64-cpu."+feature+"=off")
+		}
+	}
 	for i, drive := range spec.Drives {
 		if !drive.ReadOnly {
 			// A second's worth may come in a burst, as on Firecracker.

@@ -103,7 +103,7 @@ func (s standby) Restore(ctx context.Context, spec vmm.Spec, saved vmm.Saved) (v
 // launch starts QEMU, has load give it a guest if it has none, and runs it.
 func (s standby) launch(ctx context.Context, spec vmm.Spec, argv []string, binds []jail.Bind, load func(*monitor) error) (vmm.VM, error) {
 	// Stopped, so that no guest code runs before the jail's limits are all set.
-	v, err := s.spawn(spec, slices.Concat(argv, policyArgs(spec), []string{"-S"}), binds)
+	v, err := s.spawn(spec, slices.Concat(argv, s.accelerator.policyArgs(spec), []string{"-S"}), binds)
 	if err != nil {
 		return nil, fmt.Errorf("start QEMU: %w", err)
 	}
