@@ -191,8 +191,14 @@ func (h *Host) warmed(t *template, b *base) (*vm, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = warm(ctx, v); err == nil && t.Saved == "" && b.start == nil { // it would thaw them
-		err = warmPause(ctx, v)
+	// A longer name and a shorter, each on a disk that has been written out, as a create will find it.
+	for _, name := range []string{"warming", "mayfly"} {
+		if err == nil {
+			err = warm(ctx, v, name)
+		}
+		if err == nil && t.Saved == "" && b.start == nil { // it would thaw them
+			err = warmPause(ctx, v)
+		}
 	}
 	if err == nil && b.theirs(t) {
 		v.parked, err = true, v.Stop(ctx)
@@ -205,16 +211,11 @@ func (h *Host) warmed(t *template, b *base) (*vm, error) {
 
 // warm goes through what a create and its first command will do. A restored VM
 // has none of its memory mapped and, when emulated, none of its code translated.
-func warm(ctx context.Context, v *vm) error {
-	for _, name := range []string{"warming", "mayfly"} {
-		if err := v.claim(ctx, protocol.Claim{Hostname: name, Env: map[string]string{"WARM": "1"}}); err != nil {
-			return err
-		}
-		if err := v.rehearse(ctx, "sh", "-c", "echo; exec true"); err != nil {
-			return err
-		}
+func warm(ctx context.Context, v *vm, name string) error {
+	if err := v.claim(ctx, protocol.Claim{Hostname: name, Env: map[string]string{"WARM": "1"}}); err != nil {
+		return err
 	}
-	return nil
+	return v.rehearse(ctx, "sh", "-c", "echo; exec true")
 }
 
 // warmPause goes through the guest's part in a pause, which is mostly writing out
