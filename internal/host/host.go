@@ -117,7 +117,7 @@ func Open(ctx context.Context, config Config) (_ *Host, err error) {
 		Config: config, images: ImageStore(config.DataDir, config.CacheDir),
 		agentDigest: fmt.Sprintf("sha256:%x", sha256.Sum256(config.Agent)),
 		deaths:      make(chan Death), wakePool: make(chan struct{}, 1), wakeStandbys: make(chan struct{}, 1),
-		boots: make(chan struct{}, runtime.NumCPU()), restores: make(chan struct{}, 2*runtime.NumCPU()),
+		boots: make(chan struct{}, runtime.NumCPU()), restores: make(chan struct{}, restoresAtOnce(config.Drivers[0].Info())),
 		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[Ref]*vm{}, finishing: map[string]*finishing{},
 		pulls: make(chan struct{}, max(1, config.Building.Parallel)), uses: map[string]*use{}, opened: time.Now(),
 		nextUID: mathrand.IntN(uidCount), transfers: map[transferKey]*transfer{},

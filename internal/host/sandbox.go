@@ -55,11 +55,19 @@ func (h *Host) start(ctx context.Context, ref Ref, spec Spec) (err error) {
 		}
 		h.Log.Warn("a pooled VM was unusable", "error", err)
 	}
+	endTurn, err := takeTurn(ctx, h.restores, longestTurn)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
 	var v *vm
 	if t.resumes() {
 		v, err = h.restoreSaved(ctx, t, b)
 	} else {
 		v, err = h.restore(ctx, t, b, true)
+	}
+	if err != nil || t.resumes() || b.theirs(t) { // whose claim waits for its user's hooks
+		endTurn()
 	}
 	if err != nil {
 		if api.ReasonOf(err) != "" || !h.forgetIfDamaged(t, b) {

@@ -179,13 +179,6 @@ func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, 
 
 // restore starts a VM from a template's snapshot.
 func (h *Host) restore(ctx context.Context, t *template, b *base, urgent bool) (*vm, error) {
-	if urgent {
-		release, err := acquire(ctx, h.restores)
-		if err != nil {
-			return nil, err
-		}
-		defer release()
-	}
 	ctx, cancel := context.WithTimeoutCause(ctx, restoreTimeout, fmt.Errorf("no answer in %v", restoreTimeout))
 	defer cancel()
 	return h.launch(ctx, t.Template, b, urgent, func(v *vm, monitor vmm.Standby, machine vmm.Spec) (vmm.VM, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"time"
 
@@ -46,25 +47,36 @@ func createAndRun(ctx context.Context, s *testbed.Server, count int) error {
 	})
 }
 
-// measureBurst gives bare QEMU two tries, all at once and one for each core, and takes the quicker.
+// measureBurst has the pool on, and as small as a server's is at its start. Bare QEMU gets two tries, all at
+// once and one for each core, and the quicker counts.
 func (r *results) measureBurst(ctx context.Context, s *testbed.Server) error {
-	return besideFloor(ctx, s, func(bare *bareQEMU) error {
-		for range min(*rounds, burstRounds) {
-			time.Sleep(settle)
-			err := errors.Join(r.burst.ours.add(func() error { return createAndRun(ctx, s, burstSize) }), s.Empty(""))
-			var tries series
-			for _, limit := range []int{burstSize, runtime.NumCPU()} {
-				err = errors.Join(err, bare.withMany(bare.base, burstSize, func(all []*bareVM) error {
-					time.Sleep(settle)
-					return tries.add(func() error { return each(burstSize, limit, func(i int) error { return all[i].toFirstResult(ctx) }) })
-				}))
-			}
-			if r.burst.floor = append(r.burst.floor, tries.quantile(0)); err != nil {
-				return err
-			}
-		}
+	var bare *bareQEMU
+	err := besideFloor(ctx, s, func(b *bareQEMU) error {
+		bare = b
 		return nil
 	})
+	for round := 0; round < min(*rounds, burstRounds) && err == nil; round++ {
+		var tries series
+		floor := func(limit int) error {
+			return bare.withMany(bare.base, burstSize, func(all []*bareVM) error {
+				time.Sleep(settle)
+				return tries.add(func() error { return each(burstSize, limit, func(i int) error { return all[i].toFirstResult(ctx) }) })
+			})
+		}
+		err = errors.Join(floor(burstSize), r.timeBurst(ctx, s), floor(runtime.NumCPU()))
+		fmt.Fprintln(os.Stderr, "bench: bare QEMU, all at once and one for each core:", tries)
+		r.burst.floor = append(r.burst.floor, tries.quantile(0))
+	}
+	return err
+}
+
+func (r *results) timeBurst(ctx context.Context, s *testbed.Server) error {
+	if err := s.Start(onQEMU("--overcommit", "100")...); err != nil {
+		return err
+	}
+	err := s.AwaitPool(2)
+	time.Sleep(settle)
+	return errors.Join(err, r.burst.ours.add(func() error { return createAndRun(ctx, s, burstSize) }), s.Empty(""), s.Stop())
 }
 
 type idleResult struct {

@@ -3,8 +3,10 @@
 package agent
 
 import (
-	"fmt"
+	"errors"
 	"os"
+	"strconv"
+	"strings"
 
 	"github.com/mayfly-vm/mayfly/internal/guest/protocol"
 )
@@ -15,7 +17,13 @@ func memoryInUse(*protocol.Call) (protocol.Reply, error) {
 	if err != nil {
 		return protocol.Reply{}, err
 	}
-	var total, free, available int64
-	_, err = fmt.Sscanf(string(text), "MemTotal: %d kB\nMemFree: %d kB\nMemAvailable: %d kB", &total, &free, &available)
-	return protocol.Reply{Bytes: (total - available) << 10}, err
+	// Without fmt, which an emulated guest would have to translate for this alone.
+	kib := func(key string) (int64, error) {
+		_, rest, _ := strings.Cut(string(text), key)
+		number, _, _ := strings.Cut(rest, " kB")
+		return strconv.ParseInt(strings.TrimLeft(number, " "), 10, 64)
+	}
+	total, totalErr := kib("MemTotal:")
+	available, err := kib("MemAvailable:")
+	return protocol.Reply{Bytes: (total - available) << 10}, errors.Join(totalErr, err)
 }

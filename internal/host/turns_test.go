@@ -1,0 +1,26 @@
+//go:build linux
+
+package host
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestAStalledRestoreLosesItsTurnOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns, began := make(chan struct{}, 1), time.Now()
+		stalled, _ := takeTurn(t.Context(), turns, longestTurn)
+		next, err := takeTurn(t.Context(), turns, longestTurn)
+		if waited := time.Since(began); err != nil || waited != longestTurn {
+			t.Fatalf("the next waited %v: %v", waited, err)
+		}
+		if stalled(); len(turns) != 1 {
+			t.Error("the stalled one gave up the next one's turn")
+		}
+		if next(); len(turns) != 0 {
+			t.Error("a turn is still held")
+		}
+	})
+}
