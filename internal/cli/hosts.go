@@ -67,7 +67,7 @@ func (a *app) hostVerb(use, short string, act func(*client.Client, context.Conte
 			return err
 		}
 		return format.print(h, func(t *table) {
-			t.row(h.ID + " is " + map[bool]string{true: "removed", false: hostState(h)}[cmd.Name() == "rm"])
+			t.row(h.ID + " is " + either(cmd.Name() == "rm", "removed", hostState(h)))
 		})
 	})
 	return cmd
@@ -142,4 +142,4 @@ func addPlacement(cmd *cobra.Command, p *api.Placement) {
 }
 
 // inBucket is a part of a status.
-func inBucket(durable bool) string { return map[bool]string{true: ", in the bucket"}[durable] }
+func inBucket(durable bool) string { return either(durable, ", in the bucket", "") }

@@ -86,17 +86,3 @@ func (a *app) tokenCommand() *cobra.Command {
 	}
 	return explain(cmd, tokenHelp)
 }
-
-// sandboxVerb is a verb that takes a sandbox, makes one call, and prints the answer.
-func sandboxVerb[T any](a *app, name, short string, call func(*client.Client, context.Context, string) (T, error), text func(*table, T)) *cobra.Command {
-	cmd := &cobra.Command{Use: name + " SANDBOX", Short: short, Args: arguments(1, 1)}
-	format := addOutput(cmd)
-	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, _ []string) error {
-		answer, err := call(c, ctx, id)
-		if err != nil {
-			return err
-		}
-		return format.print(answer, func(t *table) { text(t, answer) })
-	})
-	return cmd
-}

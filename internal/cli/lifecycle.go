@@ -11,19 +11,6 @@ import (
 	"github.com/mayfly-vm/mayfly/client"
 )
 
-// changing completes a verb that changes one sandbox, and prints its id.
-func (a *app) changing(cmd *cobra.Command, change func(ctx context.Context, c *client.Client, id string, args []string) (api.Sandbox, error)) *cobra.Command {
-	format := addOutput(cmd)
-	cmd.RunE = a.inSandbox(func(ctx context.Context, c *client.Client, id string, args []string) error {
-		sb, err := change(ctx, c, id, args)
-		if a.status.clear(); err != nil {
-			return err
-		}
-		return format.print(sb, func(t *table) { t.row(sb.ID) })
-	})
-	return cmd
-}
-
 func (a *app) pauseCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "pause SANDBOX", Short: "Save a sandbox's memory, processes and disk, and end its VM", Args: arguments(1, 1)}
 	explain(cmd, `It then takes only disk space, until 'mayfly sandbox resume'. Open connections

@@ -20,6 +20,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/mayfly-vm/mayfly/api"
 )
 
 // format is how a verb prints its result.
@@ -164,4 +166,18 @@ func (s *statusLine) clear() {
 		fmt.Fprint(s.out, "\r\x1b[K")
 	}
 	s.last = ""
+}
+
+func localTime(t *api.Time) string {
+	if t == nil {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+func either(condition bool, ifSo, ifNot string) string {
+	if condition {
+		return ifSo
+	}
+	return ifNot
 }

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -31,35 +29,6 @@ func (a *app) sandboxCommand() *cobra.Command {
 }
 
 var sandboxID = regexp.MustCompile(`^sb-[0-9a-z]{26}$`)
-
-// resolve returns the id of a sandbox. A name means the newest that has had it,
-// which is the live one if there is one.
-func resolve(ctx context.Context, c *client.Client, idOrName string) (string, error) {
-	if sandboxID.MatchString(idOrName) {
-		return idOrName, nil
-	}
-	found, err := c.List(ctx, client.ListOptions{Name: idOrName, Limit: 1})
-	if api.ReasonOf(err) == api.ReasonForbidden && strings.HasPrefix(os.Getenv("MAYFLY_API_KEY"), api.TokenPrefix) {
-		return "", api.Errorf(api.ReasonForbidden, "a sandbox's token cannot look up names; give the sandbox's id")
-	} else if err != nil {
-		return "", err
-	}
-	if len(found) == 0 || found[0].Name != idOrName {
-		return "", api.Errorf(api.ReasonNotFound, "no sandbox is named %.64q; see `mayfly sandbox list`", idOrName)
-	}
-	return found[0].ID, nil
-}
-
-// inSandbox is connected for a verb whose first argument is a sandbox. The action gets the rest.
-func (a *app) inSandbox(act func(ctx context.Context, c *client.Client, id string, args []string) error) func(*cobra.Command, []string) error {
-	return a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-		id, err := resolve(ctx, c, args[0])
-		if err != nil {
-			return err
-		}
-		return act(ctx, c, id, args[1:])
-	})
-}
 
 func (a *app) createCommand() *cobra.Command {
 	var request api.CreateRequest
@@ -154,13 +123,6 @@ func durability(sb api.Sandbox) string {
 	return "no"
 }
 
-func localTime(t *api.Time) string {
-	if t == nil {
-		return ""
-	}
-	return t.Local().Format(time.DateTime)
-}
-
 func (a *app) getCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "get SANDBOX", Aliases: []string{"show"}, Short: "Describe a sandbox", Args: arguments(1, 1)}
 	explain(cmd, "", "mayfly sandbox get work")
@@ -178,11 +140,11 @@ func (a *app) getCommand() *cobra.Command {
 				{"rootfs", sb.Rootfs}, {"snapshot", sb.SnapshotID}, {"forked from", sb.ForkedFrom},
 				{"labels", pairs(sb.Labels)}, {"envs", strings.Join(sb.Envs, ",")},
 				{"egress", strings.Join(shownRules(sb.Egress), " ")}, {"address", sb.IP}, {"networks", strings.Join(sb.Networks, " ")},
-				{"URLs", sb.IngressURLTemplate + map[bool]string{true: ", with a token"}[sb.IngressTokenRequired && sb.IngressURLTemplate != ""]},
+				{"URLs", sb.IngressURLTemplate + either(sb.IngressTokenRequired && sb.IngressURLTemplate != "", ", with a token", "")},
 				{"pauses after", idleLimit(sb.AutoPauseAfterSeconds)}, {"is destroyed after", idleLimit(sb.DestroyAfterIdleSeconds)},
 				{"created", localTime(&sb.CreatedAt)}, {"last paused", localTime(sb.PausedAt)}, {"last resumed", localTime(sb.LastResumedAt)},
-				{"expires", localTime(sb.ExpiresAt) + map[bool]string{true: ", a minute after a SIGTERM"}[sb.SigtermBeforeExpiry]}, {"ended", localTime(sb.DestroyedAt)},
-				{"has run for", inSeconds(sb.RunningSeconds)}, {"has cost", map[bool]string{true: inCredits(&sb.Cost)}[sb.Cost > 0]},
+				{"expires", localTime(sb.ExpiresAt) + either(sb.SigtermBeforeExpiry, ", a minute after a SIGTERM", "")}, {"ended", localTime(sb.DestroyedAt)},
+				{"has run for", inSeconds(sb.RunningSeconds)}, {"has cost", either(sb.Cost > 0, inCredits(&sb.Cost), "")},
 			})
 		})
 	})
@@ -226,21 +188,6 @@ as one object at the end.`,
 	return cmd
 }
 
-// commandAfterDash checks the arguments of a verb that takes a sandbox and then a command.
-func commandAfterDash(least int) cobra.PositionalArgs {
-	return cobra.MatchAll(arguments(least, -1), func(cmd *cobra.Command, args []string) error {
-		// Otherwise `exec sb grep -e x f` would quietly give -e to Mayfly.
-		if dash := cmd.ArgsLenAtDash(); dash > 1 || (dash < 0 && len(args) > 1 && cmd.Flags().NFlag() > 0) {
-			return usageError(cmd, errors.New("put -- before the command, so that its flags are not taken for Mayfly's"))
-		}
-		return nil
-	})
-}
-
-func hintAtDash(cmd *cobra.Command, err error) error {
-	return usageError(cmd, fmt.Errorf("%w; if it is the command's, put -- before the command", err))
-}
-
 func (a *app) removeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "rm SANDBOX...", Aliases: []string{"destroy"}, Short: "Destroy sandboxes, and print their ids", Args: arguments(1, -1)}
 	explain(cmd, "Their files and processes are lost. Their snapshots and forks stay.", "mayfly sandbox rm work")
@@ -255,23 +202,6 @@ func (a *app) removeCommand() *cobra.Command {
 }
 
 func idOfSandbox(sb api.Sandbox) string { return sb.ID }
-
-// removeEach is the body of an rm, which goes on after a failure.
-func removeEach[T any](a *app, cmd *cobra.Command, idOf func(T) string, remove func(context.Context, *client.Client, string) (T, error)) func(*cobra.Command, []string) error {
-	force := cmd.Flags().BoolP("force", "f", false, "ignore those that do not exist")
-	format := addOutput(cmd)
-	return a.connected(func(ctx context.Context, c *client.Client, args []string) (failed error) {
-		removed := []T{}
-		for _, arg := range args {
-			if one, err := remove(ctx, c, arg); err == nil {
-				removed = append(removed, one)
-			} else if !*force || api.ReasonOf(err) != api.ReasonNotFound {
-				failed = errors.Join(failed, err)
-			}
-		}
-		return errors.Join(failed, printIDs(format, removed, idOf))
-	})
-}
 
 func (a *app) shapesCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "shapes", Short: "List the sizes of sandbox that --shape takes", Args: arguments(0, 0)}

@@ -106,7 +106,7 @@ func (a *app) settingsCommand() *cobra.Command {
 }
 
 func tabulateSettings(t *table, s api.Settings) {
-	t.row("billing", map[bool]string{true: "on", false: "off"}[s.Billing])
+	t.row("billing", either(s.Billing, "on", "off"))
 	t.fields([][2]string{{"vcpu-hour", inCredits(&s.VCPUHour)}, {"gib-hour", inCredits(&s.GiBHour)}})
 	for _, shape := range slices.Sorted(maps.Keys(s.ShapeHour)) {
 		t.row("shape-hour", shape+": "+inCredits(new(s.ShapeHour[shape])))
@@ -122,7 +122,7 @@ func tabulateSettings(t *table, s api.Settings) {
 	if s.CPURulePercent > 0 {
 		rule = fmt.Sprintf("%s above %d%% for %s", s.CPURuleAction, s.CPURulePercent, inSeconds(s.CPURuleSeconds))
 	}
-	days := func(n int64) string { return map[bool]string{true: "forever", false: counted(int(n), "day")}[n == 0] }
+	days := func(n int64) string { return either(n == 0, "forever", counted(int(n), "day")) }
 	t.fields([][2]string{{"cpu-rule", rule}, {"keep-sandboxes", days(s.KeepSandboxesDays)}, {"keep-timeline", days(s.KeepTimelineDays)}, {"keep-audit", days(s.KeepAuditDays)}})
 }
 

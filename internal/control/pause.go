@@ -123,7 +123,11 @@ func (c *Control) beginResume(ctx context.Context, sb *store.Sandbox) (next host
 	if err := cmp.Or(c.stop(ctx, nextRef(sb), "did not start"), c.useNow(ctx, sb.ID)); err != nil {
 		return next, err
 	}
-	resuming, err := c.move(ctx, sb.ID, api.StatusResuming, map[bool]string{true: reasonMoving}[moving(sb)], func(sb *store.Sandbox) { sb.Generation += 1 + rand.Int64N(1<<32) })
+	reason := ""
+	if moving(sb) {
+		reason = reasonMoving
+	}
+	resuming, err := c.move(ctx, sb.ID, api.StatusResuming, reason, func(sb *store.Sandbox) { sb.Generation += 1 + rand.Int64N(1<<32) })
 	if err != nil {
 		return next, err
 	}

@@ -92,36 +92,20 @@ func (h *Host) openWorkshop(ctx context.Context, policy *Policy, log func(string
 
 // builderBase lets the first build of the builder's image go on if its caller leaves.
 func (h *Host) builderBase(ctx context.Context, spec Template, log func(string)) (*base, error) {
-	var (
-		b    *base
-		err  error
-		mu   sync.Mutex // log is not to be called after the return
-		done = make(chan struct{})
-	)
-	progress := func(step string) {
+	var mu sync.Mutex // log is not to be called after the return
+	defer func() {
 		mu.Lock()
 		defer mu.Unlock()
-		if ctx.Err() == nil {
+		log = func(string) {}
+	}()
+	return outlasting(ctx, h, func() (*base, error) {
+		b, _, err := h.gather(h.ctx, spec, func(step string) {
+			mu.Lock()
+			defer mu.Unlock()
 			log(step)
-		}
-	}
-	h.mu.Lock()
-	started := h.background(func() {
-		defer close(done)
-		b, _, err = h.gather(h.ctx, spec, progress)
-	})
-	h.mu.Unlock()
-	if !started {
-		return nil, errClosed
-	}
-	select {
-	case <-done:
+		})
 		return b, err
-	case <-ctx.Done():
-		mu.Lock()
-		defer mu.Unlock()
-		return nil, context.Cause(ctx)
-	}
+	})
 }
 
 func (h *Host) bootWhenRoom(ctx context.Context, spec Template, b *base, equip func(*vm, *vmm.Spec) error, log func(string)) (*vm, error) {

@@ -105,8 +105,8 @@ func (h *Host) download(ctx context.Context, b *bucket.Bucket, name string, t *t
 
 // seed returns the directory of a base snapshot, if this host's is the very one that the bucket has.
 func (h *Host) seed(ctx context.Context, b *bucket.Bucket, name, id string) string {
-	s, _ := snapshot.Open(h.path(snapshotsDir, name))
-	if s == nil || s.Check() != nil || !s.Sealed() {
+	s, err := snapshot.Open(h.path(snapshotsDir, name))
+	if err != nil || !s.Sealed() {
 		return ""
 	}
 	if head, err := b.Head(ctx, name); err != nil || head.ID != id || noteOf(head).Seal != s.SealDigest() {

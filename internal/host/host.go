@@ -167,6 +167,30 @@ func (h *Host) background(f func()) bool {
 	return true
 }
 
+// outlasting returns what f does, unless ctx ends first. f goes on even then, until the host closes.
+func outlasting[T any](ctx context.Context, h *Host, f func() (T, error)) (none T, _ error) {
+	var (
+		result T
+		done   = make(chan error, 1)
+	)
+	h.mu.Lock()
+	started := h.background(func() {
+		var err error
+		result, err = f()
+		done <- err
+	})
+	h.mu.Unlock()
+	if !started {
+		return none, errClosed
+	}
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}
+
 // Close ends every VM that serves no sandbox, and leaves the rest running. No
 // other call may be in progress.
 func (h *Host) Close() (err error) {

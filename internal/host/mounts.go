@@ -60,24 +60,8 @@ func (h *Host) PrepareMounts(ctx context.Context, _ Ref) error {
 }
 
 func (h *Host) mounter(ctx context.Context) (image.Asset, error) {
-	var asset image.Asset
-	done := make(chan error, 1)
-	h.mu.Lock()
-	started := h.background(func() {
-		var err error
-		asset, err = h.images.Mounter(h.ctx, func(string) {})
-		done <- err
-	})
-	h.mu.Unlock()
-	if !started {
-		return asset, errClosed
-	}
-	select {
-	case err := <-done:
-		return asset, hostError(err)
-	case <-ctx.Done():
-		return image.Asset{}, context.Cause(ctx)
-	}
+	asset, err := outlasting(ctx, h, func() (image.Asset, error) { return h.images.Mounter(h.ctx, func(string) {}) })
+	return asset, hostError(err)
 }
 
 // Mounts returns the IDs of the mounts that work in a sandbox, by its guest's account.

@@ -9,11 +9,8 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"reflect"
 	"sync"
 	"time"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
@@ -155,28 +152,4 @@ func (l *lines) close(last ...any) (err error) {
 	l.closed = true
 	l.timer.Stop()
 	return err
-}
-
-// described returns the OpenAPI description of a body that holds T.
-func described[T any](s *server) *huma.MediaType {
-	return &huma.MediaType{Schema: s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")}
-}
-
-// binary returns the OpenAPI description of a body of raw bytes.
-func binary(contentType string) map[string]*huma.MediaType {
-	return map[string]*huma.MediaType{contentType: {Schema: &huma.Schema{Type: "string", Format: "binary"}}}
-}
-
-// textual is binary for a body of text.
-func textual(contentType string) map[string]*huma.MediaType {
-	return map[string]*huma.MediaType{contentType: {Schema: &huma.Schema{Type: "string"}}}
-}
-
-func withBody(op huma.Operation, contentType string) huma.Operation {
-	op.RequestBody = &huma.RequestBody{Content: binary(contentType)}
-	return op
-}
-
-func jsonOf[T any](s *server) map[string]*huma.MediaType {
-	return map[string]*huma.MediaType{typeJSON: described[api.Envelope[T]](s)}
 }

@@ -66,7 +66,7 @@ func (s *server) execRoutes() {
 
 	route(s, operation("exec-signal", http.MethodPost, sandboxPath+"/exec/{exec_id}/signal", "Signal a streamed command's process group"),
 		func(ctx context.Context, owner string, in *signalInput) (api.Done, error) {
-			return api.Done{OK: true}, s.control.Signal(ctx, owner, in.ID, in.ExecID, in.Body.Signal)
+			return done(s.control.Signal(ctx, owner, in.ID, in.ExecID, in.Body.Signal))
 		})
 }
 

@@ -95,7 +95,7 @@ func (s *server) fileRoutes() {
 		})
 	route(s, operation("remove", http.MethodDelete, files, "Remove a file or a directory"),
 		func(ctx context.Context, owner string, in *removeInput) (api.Done, error) {
-			return api.Done{OK: true}, s.control.Remove(ctx, in.file(owner), in.Recursive)
+			return done(s.control.Remove(ctx, in.file(owner), in.Recursive))
 		})
 }
 

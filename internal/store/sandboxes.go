@@ -21,12 +21,6 @@ const (
 	KindJudge Kind = "judge"
 )
 
-// Errors that callers branch on.
-var (
-	ErrNameTaken   = errors.New("name taken")
-	ErrWrongStatus = errors.New("wrong status")
-)
-
 // Sandbox is a sandbox's record. A zero time has not happened.
 type Sandbox struct {
 	ID, Owner, Name       string

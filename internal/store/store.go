@@ -14,9 +14,6 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/crash"
 )
 
-// ErrNotFound is a record that does not exist, or is another owner's.
-var ErrNotFound = errors.New("not found")
-
 // Store is an open database.
 type Store struct {
 	// Clock may be replaced before the store is used, to write a history.

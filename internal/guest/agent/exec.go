@@ -45,7 +45,7 @@ func (a *agent) exec(call *protocol.Call) (protocol.Reply, error) {
 		defer a.setRunning(spec.ID, nil)
 	}
 	abandoned := whenAbandoned(call)
-	_ = call.Write(protocol.KindStarted, []byte("{}")) // a lost host is no reason to stop
+	_ = call.Begin() // a lost host is no reason to stop
 	output := forwardOutput(p, call.Write, spec.MaxOutput)
 	exit := p.wait(time.Duration(spec.TimeoutMS)*time.Millisecond, abandoned)
 	output.flush()

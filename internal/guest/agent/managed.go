@@ -196,7 +196,7 @@ func (m *managed) follow(call *protocol.Call) (protocol.Reply, error) {
 	reader, err := m.log.Follow(call.Request.Process.After)
 	if err == nil {
 		defer reader.Close()
-		_ = call.Write(protocol.KindStarted, []byte("{}")) // the next write fails too
+		_ = call.Begin() // the next write fails too
 		err = sendOutput(call, reader, whenOver(call), protocol.Piece.Append)
 	}
 	if oldest, expired := errors.AsType[replay.Expired](err); expired {

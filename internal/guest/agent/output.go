@@ -97,3 +97,9 @@ func (o *output) sendInTurn(kind protocol.Kind, payload []byte) error {
 	defer o.mu.Unlock()
 	return o.send(kind, payload)
 }
+
+// appendTail appends text, and keeps only the last most bytes.
+func appendTail(kept, text []byte, most int) []byte {
+	kept = append(kept, text[max(0, len(text)-most):]...)
+	return append(kept[:0], kept[max(0, len(kept)-most):]...)
+}

@@ -102,7 +102,7 @@ func (t *processes) list(call *protocol.Call) (protocol.Reply, error) {
 		}
 		lines = append(append(lines, line...), '\n')
 	}
-	if err := call.Write(protocol.KindStarted, []byte("{}")); err != nil {
+	if err := call.Begin(); err != nil {
 		return protocol.Reply{}, err
 	}
 	_, err := call.DataWriter().Write(lines)

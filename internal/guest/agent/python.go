@@ -104,7 +104,7 @@ func (a *agent) runCode(call *protocol.Call) (reply protocol.Reply, err error) {
 		return reply, err
 	}
 
-	_ = call.Write(protocol.KindStarted, []byte("{}")) // a lost host is no reason to stop
+	_ = call.Begin() // a lost host is no reason to stop
 	frames := &output{limit: api.MaxOutputBytes + 1, send: call.Write}
 	for t, kind := range map[*tap]protocol.Kind{k.out: protocol.KindData, k.err: protocol.KindStderr} {
 		sink := &pipeSink{output: frames, kind: kind}

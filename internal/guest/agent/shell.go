@@ -23,7 +23,7 @@ func (a *agent) shell(call *protocol.Call) (protocol.Reply, error) {
 	reader := m.log.FollowStrictly()
 	defer reader.Close()
 	go m.attend(a.cgroups)
-	_ = call.Write(protocol.KindStarted, []byte("{}")) // the next read fails too
+	_ = call.Begin() // the next read fails too
 
 	left := make(chan struct{})
 	go func() {

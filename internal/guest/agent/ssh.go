@@ -35,7 +35,7 @@ func (a *agent) ssh(call *protocol.Call) (protocol.Reply, error) {
 	if err := json.NewEncoder(p.stdin).Encode(config); err != nil {
 		return protocol.Reply{}, fmt.Errorf("start the SSH server: %w", err)
 	}
-	if err := call.Write(protocol.KindStarted, []byte("{}")); err != nil {
+	if err := call.Begin(); err != nil {
 		return protocol.Reply{}, err
 	}
 	go func() {

@@ -119,8 +119,7 @@ type tail struct {
 func (t *tail) add(_ protocol.Kind, text []byte) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.text = append(t.text, text[max(0, len(text)-tailBytes):]...)
-	t.text = append(t.text[:0], t.text[max(0, len(t.text)-tailBytes):]...)
+	t.text = appendTail(t.text, text, tailBytes)
 	return nil
 }
 

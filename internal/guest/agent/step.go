@@ -71,7 +71,7 @@ func (a *agent) step(call *protocol.Call) (protocol.Reply, error) {
 		return protocol.Reply{}, err
 	}
 	abandoned := whenAbandoned(call)
-	_ = call.Write(protocol.KindStarted, []byte("{}"))
+	_ = call.Begin()
 	answer := &answer{call: call, until: []byte(spec.Until), left: spec.MaxAnswer, over: make(chan struct{})}
 	t.output = forwardOutput(t.process, func(kind protocol.Kind, text []byte) error {
 		if kind == protocol.KindData {
@@ -176,11 +176,9 @@ func (b *bench) writeFiles(spec *protocol.Step, in io.Reader) error {
 }
 
 func (t *attempt) keep(text []byte) {
-	const most = api.MaxVerdictOutputBytes
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.said = append(t.said, text[max(0, len(text)-most):]...)
-	t.said = append(t.said[:0], t.said[max(0, len(t.said)-most):]...)
+	t.said = appendTail(t.said, text, api.MaxVerdictOutputBytes)
 }
 
 // end describes a step, whose process has ended if there is a status.

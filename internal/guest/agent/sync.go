@@ -114,7 +114,7 @@ func (h *syncer) relay(call *protocol.Call) error {
 	if _, err := io.CopyBuffer(h.frames.DataWriter(), call.DataReader(), buf); err != nil {
 		return err
 	}
-	if err := errors.Join(h.frames.Write(protocol.KindEnd, nil), call.Write(protocol.KindStarted, []byte("{}"))); err != nil {
+	if err := errors.Join(h.frames.Write(protocol.KindEnd, nil), call.Begin()); err != nil {
 		return err
 	}
 	_, err := io.CopyBuffer(call.DataWriter(), h.frames.DataReader(), buf)

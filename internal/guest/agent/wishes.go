@@ -117,11 +117,7 @@ func (w *wishes) forget(same bool) {
 
 // watch replies once there is a wish that the host has not handled.
 func (w *wishes) watch(call *protocol.Call) (protocol.Reply, error) {
-	over := make(chan struct{})
-	go func() {
-		call.Abandoned()
-		close(over)
-	}()
+	over := whenOver(call)
 	for {
 		w.mu.Lock()
 		if w.pending != nil && w.pending.Serial == call.Request.Handled {

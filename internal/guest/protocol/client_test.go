@@ -24,7 +24,7 @@ func connect(t *testing.T, handler Handler) *Client {
 
 var exec = Request{Op: OpExec}
 
-func started(call *Call) { _ = call.Write(KindStarted, []byte("{}")) }
+func started(call *Call) { _ = call.Begin() }
 
 func TestDataGoesBothWaysEvenIfItLooksLikeAHello(t *testing.T) {
 	c := connect(t, func(call *Call) (Reply, error) {

@@ -117,6 +117,9 @@ type Call struct {
 	stream  *yamux.Stream
 }
 
+// Begin tells the host that the call has been accepted, and that output follows.
+func (c *Call) Begin() error { return c.Write(KindStarted, []byte("{}")) }
+
 // Abandoned blocks until the call is over, and reports whether the host gave up
 // on it. The loss of the whole session does not count: processes belong to the
 // agent, not to the connection. It must be the call's only reader.

@@ -114,6 +114,9 @@ func resume() request { return request{http.MethodPatch, "/vm", object{"state": 
 // save lays over the written file the pages that have changed since the last save,
 // boot or load, or else the whole of memory.
 func save(whole bool) request {
-	kind := map[bool]string{false: "Diff", true: "Full"}[whole]
+	kind := "Diff"
+	if whole {
+		kind = "Full"
+	}
 	return request{http.MethodPut, "/snapshot/create", object{"snapshot_type": kind, "snapshot_path": newStatePath, "mem_file_path": writtenPath}}
 }
