@@ -19,8 +19,8 @@ chmod +x /usr/local/bin/mmdebstrap
 mayfly serve --no-network 2>/root/log &
 trap 'mayfly stop' EXIT
 for _ in $(seq 600); do grep -q listening /root/log && break || sleep 0.1; done
-refuses 'answers, and you are "admin"' env MAYFLY_URL=http://127.0.0.1:7780 "MAYFLY_API_KEY=$(cat /var/lib/mayfly/admin.key)" \
-	qemu-aarch64 ./*-linux-arm64/bin/mayfly doctor
+MAYFLY_URL=http://127.0.0.1:7780 MAYFLY_API_KEY=$(cat /var/lib/mayfly/admin.key) \
+	refuses 'answers, and you are "admin"' qemu-aarch64 ./*-linux-arm64/bin/mayfly doctor
 
 says "ssh://HOST" man mayfly
 says "*.mayfly" mayfly sandbox ssh-config

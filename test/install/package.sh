@@ -45,7 +45,9 @@ clone() {
 # The service itself, on a machine that is booted, in an emulator that has no network.
 systemd() {
 	bootstrap systemd systemd-sysv,dbus,udev,kmod,procps,linux-image-cloud-amd64,qemu-system-x86,e2fsprogs,mmdebstrap,ca-certificates
-	step "systemd: building the images"
+	step "systemd: building the images, unless this machine has them"
+	mkdir "$work/systemd/var/cache/mayfly"
+	cp -a --reflink=auto "${MAYFLY_CACHE_DIR:-/var/cache/mayfly}"/{base,tools}-* "$work/systemd/var/cache/mayfly" 2>/dev/null || true
 	online systemd 'mkdir /srv/dist; cp /dist/*.deb /dist/*-linux-amd64.tar.gz /checks/{checks,service}.sh /srv/dist
 		cd /srv/dist; tar -xzf *.tar.gz; mayfly-*/bin/mayfly setup --vmm qemu 2>&1 | tail -n 1; rm /usr/sbin/policy-rc.d'
 	step "systemd: booting"
