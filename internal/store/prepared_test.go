@@ -16,7 +16,7 @@ func TestKeptStatementsGiveFreshAnswers(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer s.Close()
-	const above = `SELECT n FROM numbers WHERE n > $1 ORDER BY n`
+	const above = `SELECT CAST(n AS TEXT) FROM numbers WHERE n > $1 ORDER BY n`
 	expect := func(db querier, least int, want ...string) {
 		t.Helper()
 		if got, err := queryTexts(ctx, db, above, least); err != nil || !slices.Equal(got, want) {
