@@ -20,25 +20,26 @@ const settleTime = 2 * time.Minute
 func (s *soak) checkpoint(name string, warm bool) {
 	s.readings = append(s.readings, reading{name: name, warm: warm, requests: s.tally.requests})
 	now := &s.readings[len(s.readings)-1]
-	var err error
+	var (
+		err       error
+		inventory []string
+	)
 	for deadline := time.Now().Add(settleTime); time.Now().Before(deadline); check(s.ctx.Err()) {
 		s.fillPool()
 		s.daemon.life.transport.CloseIdleConnections()
 		s.daemon.Client.Close()
 		http.DefaultClient.CloseIdleConnections()
 		sleep(s.ctx, 300*time.Millisecond)
-		var inventory []string
 		if now.values, inventory = measure(s.daemon.Server); !s.poolIsFull() {
 			err = errors.New("the pool does not stay full")
 		} else if err = growth(s.readings); err == nil {
 			check(s.daemon.complaints())
 			return
-		} else {
-			err = fmt.Errorf("%w\nthe daemon has:\n%s", err, strings.Join(inventory, "\n"))
-			sleep(s.ctx, 2*time.Second)
 		}
+		sleep(s.ctx, 2*time.Second)
 	}
 	s.daemon.dumpGoroutines()
+	s.daemon.logs.WriteString("--- at the last checkpoint ---\n" + strings.Join(inventory, "\n") + "\n")
 	check(err)
 }
 

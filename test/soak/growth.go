@@ -47,15 +47,15 @@ const (
 
 var gauges = []gauge{
 	{name: descriptors},
-	{name: dbDescriptors, slack: 10}, // two for each of five connections, which are opened as needed
-	{name: goroutines},
-	{name: heapKiB, warms: true, slack: 1 << 10},
+	{name: dbDescriptors, slack: 10},                  // two for each of five connections, which are opened as needed
+	{name: goroutines, slack: 3},                      // those of the scrape that counts them come and go
+	{name: heapKiB, warms: true, slack: 2 << 10},      // a first pull, say, may come late
 	{name: residentKiB, warms: true, slack: 32 << 10}, // the runtime gives freed memory back slowly
 	{name: children}, {name: monitors}, {name: cgroups}, {name: mounts}, {name: namespaces}, {name: devices}, {name: routes},
 	{name: nftEntries}, {name: bpfPrograms}, {name: bpfMaps}, {name: bpfEntries},
 	{name: dataFiles},
 	{name: dataKiB, slack: 2 << 10},                          // the pool's VMs write a little to their disks
-	{name: builtIn, slack: 3},                                // made at first use: the builder, its snapshot, and the bucket's client
+	{name: builtIn, slack: 2},                                // taken at first use: the builder, and the client for buckets
 	{name: layersMiB, slack: imageCacheMiB},                  // a cache with that limit
 	{name: databaseBytes, slack: 256 << 10, perRequest: 256}, // history, which is kept for months
 	{name: walKiB, slack: 16 << 10},

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -88,12 +89,13 @@ func (t *tally) step(name string, succeeded bool) {
 	}
 }
 
-// neediest returns the step that has been done least, where a success counts for more than a try.
+// neediest returns the step that has succeeded least, and of those the one that has been tried least.
 func (t *tally) neediest(steps []step) step {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	done := func(s step) int { return 3*t.steps[s.name].succeeded + t.steps[s.name].cut }
-	return slices.MinFunc(steps, func(a, b step) int { return done(a) - done(b) })
+	return slices.MinFunc(steps, func(a, b step) int {
+		return cmp.Or(t.steps[a.name].succeeded-t.steps[b.name].succeeded, t.steps[a.name].cut-t.steps[b.name].cut)
+	})
 }
 
 // excuse takes what this machine cannot do out of what must succeed.

@@ -104,8 +104,8 @@ func (u *user) work(round context.Context) {
 		if end, _ := round.Deadline(); !*slice && time.Until(end) > *duration/60 && u.soak.costly.TryLock() {
 			costly := u.soak.tally.neediest(u.soak.costlySteps)
 			began := time.Now()
-			u.perform(costly)
-			note("%s took %v", costly.name, time.Since(began).Round(time.Second))
+			outcome := map[bool]string{false: "took", true: "was cut off, and settled in"}[u.perform(costly)]
+			note("%s %s %v", costly.name, outcome, time.Since(began).Round(time.Second))
 			u.soak.costly.Unlock()
 		} else {
 			u.perform(u.draw())
