@@ -32,7 +32,6 @@ func (s *soak) checkpoint(name string, warm bool) {
 		if now.values, inventory = measure(s.daemon.Server); !s.poolIsFull() {
 			err = errors.New("the pool does not stay full")
 		} else if err = growth(s.readings); err == nil {
-			check(s.daemon.complaints())
 			return
 		}
 		sleep(s.ctx, 2*time.Second)

@@ -32,7 +32,8 @@ func (u *user) judge() {
 			break
 		}
 		check(err)
-		gaveUp := verdict.Outcome == api.OutcomeSystemError && u.soak.shots.strayCount()-u.straysBefore >= verdict.Attempts
+		_, strays := u.soak.shots.since(u.began)
+		gaveUp := verdict.Outcome == api.OutcomeSystemError && strays >= max(verdict.Attempts, 1)
 		expect(!judged[verdict.Index] && (string(verdict.Outcome) == batch.Programs[verdict.Index].ID || gaveUp), "%+v got %+v", batch, verdict)
 		judged[verdict.Index] = true
 	}

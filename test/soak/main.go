@@ -59,7 +59,7 @@ func run() (err error) {
 	err = errors.Join(append(s.faults, err)...)
 	s.tally.print(os.Stdout)
 	printReadings(os.Stdout, s.readings)
-	fmt.Printf("\nkills: %d of the daemon, and %d of monitors\n", s.daemon.kills, s.shots.total())
+	fmt.Printf("\nkills: %d of the daemon, and %d of monitors\n", s.daemon.kills, len(s.shots.all))
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func run() (err error) {
 }
 
 func (s *soak) judgeCoverage() error {
-	if s.daemon.kills == 0 || s.shots.total() == 0 {
+	if s.daemon.kills == 0 || len(s.shots.all) == 0 {
 		return errors.New("the run was too short to kill both the daemon and a monitor")
 	}
 	missing := s.tally.neverSucceeded()

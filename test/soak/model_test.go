@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"testing"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
@@ -45,6 +46,9 @@ func TestOnlyAKillExcusesAFailure(t *testing.T) {
 	lost, gone := api.Errorf(api.ReasonGuestUnreachable, "lost"), api.Errorf(api.ReasonNotFound, "gone")
 	killDaemon := func(u *user) { u.life.killed.Store(true) }
 	shoot := func(id string) func(*user) { return func(u *user) { u.soak.shots.at[id]++ } }
+	stray := func(ago time.Duration, startsVMs bool) func(*user) {
+		return func(u *user) { u.soak.shots.strays, u.startsVMs = []time.Time{u.began.Add(-ago)}, startsVMs }
+	}
 	for _, c := range []struct {
 		name    string
 		kill    func(*user)
@@ -59,10 +63,11 @@ func TestOnlyAKillExcusesAFailure(t *testing.T) {
 		{"the loss of its record", shoot("ours"), gone, false},
 		{"the loss of one that has answered since", func(u *user) { shoot("ours")(u); u.touched[0].survived = 1 }, lost, false},
 		{"a loss, when another was killed", shoot("theirs"), lost, false},
-		{"a loss, when a pooled VM was", func(u *user) { u.soak.shots.strays++ }, lost, false},
-		{"that, in a create", func(u *user) { u.soak.shots.strays++; u.startsVMs = true }, lost, true},
+		{"a loss, when a pooled VM was", stray(0, false), lost, false},
+		{"that, in a create", stray(0, true), lost, true},
+		{"that, in a create a minute later", stray(time.Minute, true), lost, false},
 	} {
-		u := &user{soak: &soak{shots: newShots()}, turn: turn{life: &life{}, touched: []*box{{id: "ours"}}}}
+		u := &user{soak: &soak{shots: newShots()}, turn: turn{began: time.Now(), life: &life{}, touched: []*box{{id: "ours"}}}}
 		if c.kill(u); u.excuses(c.err) != c.excused {
 			t.Errorf("%s: excused: %v", c.name, !c.excused)
 		}

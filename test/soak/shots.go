@@ -9,19 +9,24 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
 
+// dyingTime is how long a busy machine may take to end a killed monitor, and the daemon to notice.
+const dyingTime = 3 * time.Second
+
 // shots kills monitors, and knows whose they were.
 type shots struct {
-	mu     sync.Mutex
-	known  map[string]bool // the sandboxes that clients have been told of
-	at     map[string]int  // by sandbox
-	aimed  int
-	strays int // at any other VM: pooled, starting, the judge's, or a builder
+	mu    sync.Mutex
+	known map[string]bool // the sandboxes that clients have been told of
+	at    map[string]int  // by sandbox
+	// strays are those at any other VM: pooled, starting, the judge's, or a builder.
+	all, strays []time.Time
 }
 
 func newShots() *shots { return &shots{known: map[string]bool{}, at: map[string]int{}} }
@@ -38,16 +43,15 @@ func (s *shots) count(id string) int {
 	return s.at[id]
 }
 
-func (s *shots) strayCount() int {
+// since counts the shots that something which began then may have met.
+func (s *shots) since(began time.Time) (all, strays int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.strays
-}
-
-func (s *shots) total() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.aimed + s.strays
+	recent := func(times []time.Time) int {
+		older, _ := slices.BinarySearchFunc(times, began.Add(-dyingTime), time.Time.Compare)
+		return len(times) - older
+	}
+	return recent(s.all), recent(s.strays)
 }
 
 // fire kills one monitor, if there is one of the kind, and says whose.
@@ -65,11 +69,11 @@ func (s *shots) fire(server *testbed.Server, random *rand.Rand, stray bool) (vic
 		if s.known[id] == stray || syscall.Kill(monitors[name], syscall.SIGKILL) != nil {
 			continue
 		}
-		if s.at[id]++; stray {
-			s.strays++
-			return "VM " + name + ", which is no client's " + id
+		s.at[id]++
+		if s.all = append(s.all, time.Now()); stray {
+			s.strays = append(s.strays, time.Now())
+			return strings.TrimSpace("the unowned VM " + name + " " + id)
 		}
-		s.aimed++
 		return id
 	}
 	return ""

@@ -43,12 +43,11 @@ type user struct {
 
 // turn is what lasts for one step, with its recovery.
 type turn struct {
-	ctx          context.Context
-	life         *life
-	c, operator  *client.Client
-	touched      []*box
-	straysBefore int
-	shotsBefore  int
+	ctx         context.Context
+	life        *life
+	c, operator *client.Client
+	touched     []*box
+	began       time.Time
 	// startsVMs is set by a step that needs a VM that no client knows of yet, and needsAll by one that needs every VM.
 	startsVMs, needsAll bool
 	// debugging is set while the judge may have made a sandbox that the model lacks.
@@ -124,7 +123,7 @@ func (u *user) perform(s step) (cutOff bool) {
 	}
 	ctx, cancel := context.WithTimeout(u.soak.ctx, patience)
 	defer cancel()
-	u.turn = turn{straysBefore: u.soak.shots.strayCount(), shotsBefore: u.soak.shots.total()}
+	u.turn = turn{began: time.Now()}
 	try := func(name string, run func(*user)) error {
 		began := time.Now()
 		err := attempt(func() { u.connect(ctx); run(u) })
@@ -160,12 +159,16 @@ func (u *user) excuses(err error) bool {
 	case errors.Is(err, errDied), reason == "" && u.life.killed.Load():
 		return true
 	default:
-		hit := u.metStray() || slices.ContainsFunc(u.touched, u.mayHaveDied) || (u.needsAll && u.soak.shots.total() > u.shotsBefore)
+		shots, _ := u.soak.shots.since(u.began)
+		hit := u.metStray() || slices.ContainsFunc(u.touched, u.mayHaveDied) || (u.needsAll && shots > 0)
 		return hit && slices.Contains(lossReasons, reason)
 	}
 }
 
-func (u *user) metStray() bool { return u.startsVMs && u.soak.shots.strayCount() > u.straysBefore }
+func (u *user) metStray() bool {
+	_, strays := u.soak.shots.since(u.began)
+	return u.startsVMs && strays > 0
+}
 
 // mayHaveDied reports whether a sandbox's monitor has been killed since it last answered.
 func (u *user) mayHaveDied(b *box) bool {
