@@ -17,12 +17,11 @@ func (u *user) token(b *box) {
 	old := b.token
 	if b.token = ""; old == "" {
 		must(u.c.RevokeToken(u.ctx, b.id))
-		b.token = must(u.c.CreateToken(u.ctx, b.id)).Token
-	} else {
-		u.see(b, must(u.with(old).Get(u.ctx, b.id)))
-		b.token = must(u.c.RotateToken(u.ctx, b.id)).Token
-		refused("a token that has been rotated", errorOf(u.with(old).Get(u.ctx, b.id)), api.ReasonUnauthorized)
+		old = must(u.c.CreateToken(u.ctx, b.id)).Token
 	}
+	u.see(b, must(u.with(old).Get(u.ctx, b.id)))
+	b.token = must(u.c.RotateToken(u.ctx, b.id)).Token
+	refused("a token that has been rotated", errorOf(u.with(old).Get(u.ctx, b.id)), api.ReasonUnauthorized)
 	equal("that it has a token", must(u.c.Token(u.ctx, b.id)).Enabled, true)
 	u.see(b, must(u.with(b.token).Get(u.ctx, b.id)))
 	refused("a list, with a token", errorOf(u.with(b.token).List(u.ctx, client.ListOptions{})), api.ReasonForbidden)

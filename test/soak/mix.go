@@ -53,7 +53,7 @@ var mix = []step{
 	{"create, another shape", 3, func(u *user) { u.create(api.CreateRequest{Shape: small}, newGuest()) }, both(hasRoom, mayBoot)},
 	{"create, hanging up and repeating", 3, (*user).createTwice, hasRoom},
 	{"create from a snapshot", 5, (*user).createFromSnapshot, both(hasRoom, hasSnapshot)},
-	{"create from a template", 10, (*user).createFromTemplate, both(hasRoom, hasTemplate)},
+	{fromTemplateStep, 10, (*user).createFromTemplate, both(hasRoom, hasTemplate)},
 	on(anyBox, "destroy", 5, (*user).destroy),
 	on(anyBox, "expire", 1, (*user).expire),
 	on(runs, "pause", 4, (*user).pause),

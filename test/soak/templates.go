@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	busybox = testbed.Registry + "/busybox:1"
+	busybox          = testbed.Registry + "/busybox:1"
+	fromTemplateStep = "create from a template"
 	// Each template's one file has its name in it.
 	dockerfile = "FROM " + busybox + "\nCOPY name /name\nRUN mkdir " + filesDir + " && cp /name " + filesDir + "/file0\n"
 )
@@ -52,6 +53,7 @@ func (u *user) buildTemplate() {
 	equal("a template's Dockerfile", must(u.c.Template(u.ctx, name)).Dockerfile, dockerfile)
 	expect(strings.Contains(must(u.c.TemplateLog(u.ctx, name, 0)), "RUN mkdir"), "the log of %s lacks its step", name)
 	u.createFromTemplate()
+	u.soak.tally.step(fromTemplateStep, true)
 }
 
 // auditTemplates sees each build to its end, and deletes one that kills have made fail.
