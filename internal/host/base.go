@@ -164,7 +164,7 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 		VMM: b.driver.Info(), VMMVersion: b.install.Version, Program: h.program,
 		Tools:  snapshot.Asset{Name: b.tools.Name, Digest: b.tools.Digest},
 		Image:  snapshot.Asset{Name: b.root.Name, Digest: b.root.Digest},
-		Kernel: b.tools.Kernel, KernelArgs: kernelArgs, Agent: h.agentDigest,
+		Kernel: b.tools.Kernel, KernelArgs: kernelArgs, Agent: h.agent.digest,
 		VCPUs: spec.VCPUs, MemMiB: spec.MemMiB, DiskMiB: spec.DiskMiB, StartOf: spec.StartOf, Parent: spec.Saved,
 	}
 	if spec.Runner != nil {
@@ -180,7 +180,11 @@ func (h *Host) gather(ctx context.Context, spec Template, progress image.Progres
 func (h *Host) boot(ctx context.Context, spec Template, b *base, equip func(*vm, *vmm.Spec) error) (*vm, error) {
 	return h.launch(ctx, spec, b, true, func(v *vm, monitor vmm.Standby, machine vmm.Spec) (vmm.VM, error) {
 		source := vmm.BootSource{Kernel: b.tools.KernelPath(), Initramfs: filepath.Join(v.dir, "initramfs"), Args: kernelArgs}
-		if err := errors.Join(b.tools.WriteInitramfs(source.Initramfs, h.Agent), h.firstDisk(ctx, v.disk(), spec, b)); err != nil {
+		agent, err := h.agent.read()
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(b.tools.WriteInitramfs(source.Initramfs, agent), h.firstDisk(ctx, v.disk(), spec, b)); err != nil {
 			return nil, err
 		}
 		if equip != nil {

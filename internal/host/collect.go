@@ -126,5 +126,5 @@ func (h *Host) current(s *snapshot.Snapshot, assets []string) bool {
 	if s.Parent != "" {
 		sourced = h.hasSaved(s.Parent)
 	}
-	return sourced && s.VMM == h.Drivers[0].Info() && s.Program == h.program && s.Agent == h.agentDigest && s.KernelArgs == kernelArgs && slices.Contains(assets, s.Tools.Name)
+	return sourced && s.VMM == h.Drivers[0].Info() && s.Program == h.program && s.Agent == h.agent.digest && s.KernelArgs == kernelArgs && slices.Contains(assets, s.Tools.Name)
 }

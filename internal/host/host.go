@@ -8,7 +8,6 @@ package host
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -47,8 +46,8 @@ type Config struct {
 	// DataDir must be this host's alone for as long as it runs.
 	DataDir  string
 	CacheDir string
-	// Agent is the mayfly-guest program.
-	Agent []byte
+	// Agent is the path of mayfly-guest.
+	Agent string
 	Monitors
 	// DiskRate limits each VM's writable disk.
 	DiskRate vmm.Rate
@@ -70,7 +69,7 @@ type Config struct {
 type Host struct {
 	Config
 	images             image.Store
-	agentDigest        string
+	agent              agentProgram
 	program            snapshot.Asset // that holds Program
 	cgroups            *cgroup.Tree
 	memoryBytes        int64 // what the machine, or the daemon's cgroup, has
@@ -115,12 +114,14 @@ func ImageStore(dataDir, cacheDir string) image.Store {
 func Open(ctx context.Context, config Config) (_ *Host, err error) {
 	h := &Host{
 		Config: config, images: ImageStore(config.DataDir, config.CacheDir),
-		agentDigest: fmt.Sprintf("sha256:%x", sha256.Sum256(config.Agent)),
-		deaths:      make(chan Death), wakePool: make(chan struct{}, 1), wakeStandbys: make(chan struct{}, 1),
+		deaths: make(chan Death), wakePool: make(chan struct{}, 1), wakeStandbys: make(chan struct{}, 1),
 		boots: make(chan struct{}, runtime.NumCPU()), restores: make(chan struct{}, restoresAtOnce(config.Drivers[0].Info())),
 		templates: map[string]*template{}, vms: map[*vm]struct{}{}, sandboxes: map[Ref]*vm{}, finishing: map[string]*finishing{},
 		pulls: make(chan struct{}, max(1, config.Building.Parallel)), uses: map[string]*use{}, opened: time.Now(),
 		nextUID: mathrand.IntN(uidCount), transfers: map[transferKey]*transfer{},
+	}
+	if h.agent, err = openAgent(config.Agent); err != nil {
+		return nil, err
 	}
 	if h.UseBucket(config.Bucket); h.inCluster() {
 		h.images.Shared = sharing{h}
@@ -201,7 +202,7 @@ func (h *Host) Close() (err error) {
 	if h.network != nil {
 		err = h.network.Close()
 	}
-	return errors.Join(err, h.cgroups.Close())
+	return errors.Join(err, h.cgroups.Close(), h.agent.file.Close())
 }
 
 // Deaths must be received from for as long as the host is open.

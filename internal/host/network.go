@@ -108,7 +108,7 @@ func (h *Host) Reconfigure(_ context.Context, policies map[Ref]Policy) (map[Ref]
 // raiseOldNIC does for a guest whose agent predates networks what later agents have
 // done before their snapshot. The one image of that time has busybox.
 func (h *Host) raiseOldNIC(ctx context.Context, v *vm, policy Policy) {
-	if (v.Origin != nil && v.Origin.Agent == h.agentDigest) || (slices.Contains(policy.Egress, api.EgressNone) && len(policy.Networks) == 0) {
+	if (v.Origin != nil && v.Origin.Agent == h.agent.digest) || (slices.Contains(policy.Egress, api.EgressNone) && len(policy.Networks) == 0) {
 		return
 	}
 	if errors.Is(v.agent.Require(ctx, protocol.OpRaiseNIC), errors.ErrUnsupported) {

@@ -45,11 +45,7 @@ The servers connect to this machine on TCP port 7790, and other hosts on UDP por
 7791. Sandboxes keep running when it stops, for as long as the cluster waits for a
 silent host. To list, drain or remove hosts, see 'mayfly admin host'.`,
 		Example: "  MAYFLY_JOIN_TOKEN=mfj_… mayfly host --join https://mayfly.example.net --label zone=a",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilSignal(cmd.Context())
-			defer stop()
-			return o.run(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
-		},
+		RunE:    asDaemon(o.run),
 	}
 	o.addDataFlag(cmd)
 	o.addCacheFlag(cmd)

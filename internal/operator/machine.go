@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 
 	"github.com/spf13/pflag"
 
@@ -88,11 +87,7 @@ func (o *machineOptions) announce(ctx context.Context, log *slog.Logger) {
 }
 
 func (o *machineOptions) openHost(ctx context.Context, b *bucket.Bucket, log *slog.Logger) (*host.Host, error) {
-	path, err := findAgent()
-	if err != nil {
-		return nil, err
-	}
-	agent, err := os.ReadFile(path)
+	agent, err := findAgent()
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -73,6 +74,16 @@ func (p *places) resolve() (err error) {
 		}
 	}
 	return nil
+}
+
+// asDaemon makes a command of what runs until it is told to stop.
+func asDaemon(run func(context.Context, *slog.Logger) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		go releaseAtRest(ctx, restPeriod)
+		return run(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	}
 }
 
 func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {

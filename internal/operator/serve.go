@@ -60,11 +60,7 @@ directory. Sandboxes keep running when it stops, and the next start adopts them.
 
 With --database and --bucket it is one of a cluster's servers, of which there may be
 any number. It then runs no VMs and needs no root: 'mayfly host' adds machines.`,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := untilSignal(cmd.Context())
-			defer stop()
-			return o.run(ctx, slog.New(slog.NewTextHandler(os.Stderr, nil)))
-		},
+		RunE: asDaemon(o.run),
 	}
 	o.addDataFlag(cmd)
 	o.addCacheFlag(cmd)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -71,10 +70,7 @@ func (r *results) measurePooled(ctx context.Context, s *testbed.Server) error {
 
 // measureColdBoot goes beneath the API, which never boots for a create.
 func (r *results) measureColdBoot(ctx context.Context, s *testbed.Server) (err error) {
-	agent, err := os.ReadFile(filepath.Join(filepath.Dir(testbed.Binary()), "mayfly-guest"))
-	if err != nil {
-		return err
-	}
+	agent := filepath.Join(filepath.Dir(testbed.Binary()), "mayfly-guest")
 	choice, err := operator.ChooseMonitors(ctx, testbed.VMM(), s.DataDir(), dirs.Cache())
 	if err != nil {
 		return err

@@ -22,6 +22,8 @@ const (
 	burstSize   = 100
 	burstRounds = 3
 	idleCount   = 200
+	// comeToRest outlasts the work that follows a start or a command.
+	comeToRest = 15 * time.Second
 	// idleTime is longer than any period of the daemon's or a guest's.
 	idleTime = 150 * time.Second
 )
@@ -96,13 +98,13 @@ func (r *results) measureIdle(ctx context.Context, s *testbed.Server) error {
 	if err := s.AwaitPool(2); err != nil {
 		return err
 	}
-	time.Sleep(settle)
+	time.Sleep(comeToRest)
 	idle, before := &r.idle, availableMiB()
 	idle.emptyMiB = residentMiB(s.PID())
 	if err := errors.Join(createAndRun(ctx, s, idleCount), s.AwaitPool(2)); err != nil {
 		return err
 	}
-	time.Sleep(10 * time.Second)
+	time.Sleep(comeToRest)
 	live, err := s.Live()
 	if err != nil {
 		return err
