@@ -51,9 +51,11 @@ test: host-packages test-packages
 test-full: export MAYFLY_TEST_FULL := 1
 test-full: lint unit e2e test-images test-kvm e2e-on-cluster test-chart
 
-# The seed makes the property tests repeatable.
+# The seed makes the property tests repeatable. The network's tests make namespaces.
+SEEDED := RAPID_SEED=1 RAPID_NOFAILFILE=true
 unit: test-packages
-	RAPID_SEED=1 RAPID_NOFAILFILE=true go test $(RACE) -count=1 $$(go list ./... | grep -v /test/e2e)
+	$(SEEDED) go test $(RACE) -count=1 $$(go list ./... | grep -v -e /test/e2e -e '/internal/network$$')
+	go test $(RACE) -count=1 -exec '$(AS_ROOT) $(WITH_PATH) $(SEEDED) MAYFLY_TEST_NEEDS_ROOT=1' ./internal/network
 
 # The server under test has the race detector, and the points at which a test can have it
 # kill itself. Without -trimpath, it shares the unit tests' compiling.

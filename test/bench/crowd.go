@@ -20,7 +20,7 @@ import (
 
 const (
 	burstSize   = 100
-	burstRounds = 3
+	burstRounds = 5
 	idleCount   = 200
 	// comeToRest outlasts the work that follows a start or a command.
 	comeToRest = 15 * time.Second

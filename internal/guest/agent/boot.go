@@ -97,8 +97,10 @@ func await(try func() error) error {
 	}
 }
 
+// mountScratch commits the journal only as often as data is written back, so that a short-lived
+// sandbox never pays for that. Whatever keeps a disk has it synced first.
 func mountScratch() error {
-	return mountAll(mount{protocol.ScratchDisk, "/scratch", "ext4", unix.MS_NOATIME, ""})
+	return mountAll(mount{protocol.ScratchDisk, "/scratch", "ext4", unix.MS_NOATIME, "commit=30"})
 }
 
 // switchRoot makes the image, overlaid with the scratch disk, the root.
