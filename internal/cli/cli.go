@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -83,7 +84,7 @@ members of the group mayfly may use. MAYFLY_URL=ssh://HOST reaches that of anoth
 machine. An operator sets MAYFLY_ACCOUNT to act for another account.`,
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
 	}
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(a.runCommand(), a.tryCommand(), a.evalCommand(), a.sandboxCommand(), a.templateCommand(), a.imageCommand(), a.systemCommand(), a.mcpCommand(), versionCommand())
 	root.AddCommand(a.whoamiCommand(), a.usageCommand(), a.keyCommand(), a.auditCommand(false), a.adminCommand(), a.relayCommand())
 	root.AddCommand(a.Commands...)
@@ -100,7 +101,7 @@ func exitWith(cmd *cobra.Command, err error) int {
 	if cause, ok := errors.AsType[interrupted](err); ok {
 		return dieOf(cause.signal)
 	}
-	fmt.Fprintln(os.Stderr, "mayfly:", printable(err.Error()+remedy(err)))
+	fmt.Fprintln(os.Stderr, "mayfly:", printable(err.Error()+cmp.Or(remedy(err), pointer(cmd, err))))
 	if cmd.Annotations[runsCommand] != "" {
 		return exitMayflyFailure
 	}
@@ -136,17 +137,19 @@ func usageError(cmd *cobra.Command, err error) error {
 func group(name, short string, verbs ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, SuggestionsMinimumDistance: 1,
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // so that the verb is what is blamed
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("there is no `%s %s`; did you mean `%s`?", name, args[0], near[0])
-			}
-			return usageError(cmd, fmt.Errorf("this version of Mayfly has no `%s %s`", name, args[0]))
+			return unknownVerb(cmd, args[0])
 		},
 	}
+	cmd.SetFlagErrorFunc(func(failed *cobra.Command, err error) error {
+		if failed == cmd && cmd.Flags().NArg() > 0 { // the flag is that verb's, if any's
+			return unknownVerb(cmd, cmd.Flags().Arg(0))
+		}
+		return flagError(failed, err)
+	})
 	cmd.AddCommand(verbs...)
 	return cmd
 }

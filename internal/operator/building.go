@@ -26,8 +26,8 @@ func (o *buildOptions) addParallelFlag(flags *pflag.FlagSet, usage string) {
 
 func (o *buildOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.shape, "build-shape", "s-2vcpu-4gb", "`shape` of the VMs that build and unpack images")
-	flags.IntVar(&o.DiskMiB, "build-disk-mib", 30720, "most that a build's layers, its context, or an unpacked image may take")
-	flags.IntVar(&o.CacheMiB, "image-cache-mib", 51200, "evict pulled images and cached layers while users' images take more than this")
+	flags.IntVar(&o.DiskMiB, "build-disk-mib", 30720, "most `MiB` that a build's layers, its context, or an unpacked image may take")
+	flags.IntVar(&o.CacheMiB, "image-cache-mib", 51200, "evict pulled images and cached layers while users' images take more than this many `MiB`")
 }
 
 func (o *buildOptions) check() error {

@@ -37,7 +37,7 @@ type storage struct {
 
 func (s *storage) addStorageFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.database, "database", "", "`URL` of a cluster's PostgreSQL, as postgres://USER:PASSWORD@HOST/NAME ($MAYFLY_DATABASE)")
-	flags.StringVar(&s.bucketURL, "bucket", "", "`URL` of a bucket for snapshots and templates, as s3://NAME/PREFIX?endpoint=URL ($MAYFLY_BUCKET, and $AWS_ACCESS_KEY_ID and the like)")
+	flags.StringVar(&s.bucketURL, "bucket", "", "`URL` of a bucket for snapshots and templates, as s3://NAME/PREFIX?endpoint=URL ($MAYFLY_BUCKET, with $AWS_ACCESS_KEY_ID and $AWS_SECRET_ACCESS_KEY)")
 	flags.BoolVar(&s.takeOver, "take-over-bucket", false, "use a bucket that another database has used, and delete from it what this one does not know")
 }
 

@@ -26,8 +26,8 @@ type frontOptions struct {
 func (o *frontOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&o.listen, "listen", dirs.DefaultListen, "`address` for the API and the console; empty for the local socket alone")
-	flags.StringVar(&o.certificate.path, "tls-cert", "", "PEM `file` with that address's certificate; it is read again when it changes")
-	flags.StringVar(&o.certificate.keyPath, "tls-key", "", "PEM `file` with its key")
+	flags.StringVar(&o.certificate.path, "tls-cert", "", "PEM `file` with the certificate for --listen; it is read again when it changes")
+	flags.StringVar(&o.certificate.keyPath, "tls-key", "", "PEM `file` with the key of --tls-cert")
 	flags.BoolVar(&o.proxied, "behind-proxy", false, "a proxy in front does the TLS: allow plain HTTP on any address, and believe X-Forwarded-For")
 }
 

@@ -29,6 +29,7 @@ func ImageCommands() []*cobra.Command {
 	known = append(known, image.Builder, image.Mounter)
 	cmd := &cobra.Command{
 		Use: "build [NAME...]", Short: "Build built-in images on this machine now, rather than on first use",
+		Example: "  sudo mayfly image build devbox:1 builder",
 		Long: `Build built-in images on this machine now, rather than on first use.
 
 NAME is one of ` + strings.Join(known, ", ") + `; with none, all are built. The builder is the

@@ -36,9 +36,9 @@ type ingressOptions struct {
 func (o *ingressOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&o.listen, "ingress-listen", "", "`address` for sandboxes' URLs (default: :443 with a certificate, and otherwise a free port of loopback)")
-	flags.StringVar(&o.domain, "ingress-domain", "localhost", "`domain` of those URLs; behind a proxy, with its scheme, as https://example.net")
-	flags.StringVar(&o.certificate.path, "ingress-cert", "", "PEM `file` with a certificate for every name under that domain")
-	flags.StringVar(&o.certificate.keyPath, "ingress-key", "", "PEM `file` with its key")
+	flags.StringVar(&o.domain, "ingress-domain", "localhost", "`domain` of sandboxes' URLs; behind a proxy, with its scheme, as https://example.net")
+	flags.StringVar(&o.certificate.path, "ingress-cert", "", "PEM `file` with a certificate for every name under --ingress-domain")
+	flags.StringVar(&o.certificate.keyPath, "ingress-key", "", "PEM `file` with the key of --ingress-cert")
 }
 
 func (o *ingressOptions) check() error {

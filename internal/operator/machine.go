@@ -40,14 +40,14 @@ type machineOptions struct {
 func (o *machineOptions) flags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("machine", pflag.ContinueOnError)
 	addVMMFlag(flags, &o.vmm)
-	flags.Int64Var(&o.diskMiBps, "disk-mib-per-second", 400, "most that each sandbox may read and write on its disk; 0 for no limit")
+	flags.Int64Var(&o.diskMiBps, "disk-mib-per-second", 400, "most `MiB` a second that each sandbox may read and write on its disk; 0 for no limit")
 	flags.Int64Var(&o.diskIOPS, "disk-iops", 20_000, "most requests a second that each sandbox may make of its disk; 0 for no limit")
 	flags.IntVar(&o.poolMin, "pool-min", 2, "warm VMs to keep for the default image and shape")
 	flags.IntVar(&o.poolMax, "pool-max", 16, "most warm VMs in all; 0 turns the pool off")
 	flags.IntVar(&o.capacity.MaxSandboxes, "max-sandboxes", 0, "most sandboxes at once (default: as many as fit)")
-	flags.IntVar(&o.capacity.HeadroomMiB, "memory-headroom-mib", defaultCapacity.HeadroomMiB, "memory to keep from the VMs")
+	flags.IntVar(&o.capacity.HeadroomMiB, "memory-headroom-mib", defaultCapacity.HeadroomMiB, "`MiB` of the host's memory that VMs may not use")
 	flags.Float64Var(&o.capacity.Overcommit, "overcommit", defaultCapacity.Overcommit, "how many times the host's memory the shapes may add up to")
-	flags.IntVar(&o.capacity.MinFreeDiskMiB, "min-free-disk-mib", defaultCapacity.MinFreeDiskMiB, "refuse new sandboxes below this much free disk")
+	flags.IntVar(&o.capacity.MinFreeDiskMiB, "min-free-disk-mib", defaultCapacity.MinFreeDiskMiB, "refuse new sandboxes when the disk has less than this many `MiB` free")
 	o.building.addFlags(flags)
 	return flags
 }

@@ -68,7 +68,7 @@ func (o *networkOptions) addReachFlags(flags *pflag.FlagSet) {
 func (o *networkOptions) addRuleFlags(flags *pflag.FlagSet) {
 	o.config.Sandboxes = defaultSandboxRange
 	flags.StringArrayVar(&o.defaultEgress, "default-egress", nil, "`rule` for sandboxes that are given none, such as @none (repeatable; default: allow all)")
-	flags.StringVar(&o.presetsPath, "egress-presets", "", "JSON `file` of presets, read at each use (default: "+presetsFile+" in the data directory)")
+	flags.StringVar(&o.presetsPath, "egress-presets", "", "JSON `file` of named sets of egress rules, read at each use (default: "+presetsFile+" in the data directory)")
 	flags.Func("sandbox-range", "`range` of sandboxes' own addresses (default "+defaultSandboxRange.String()+")", func(text string) (err error) {
 		o.config.Sandboxes, err = parseRange(text)
 		return err

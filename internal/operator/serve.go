@@ -55,6 +55,7 @@ func serveCommand() *cobra.Command {
 	var o serveOptions
 	cmd := &cobra.Command{
 		Use: "serve", Short: "Run the server", Args: cobra.NoArgs,
+		Example: "  sudo mayfly serve\n  sudo mayfly serve --listen :443 --tls-cert fullchain.pem --tls-key key.pem",
 		Long: `Run the server. Its first start writes the API key to admin.key in the data
 directory. Sandboxes keep running when it stops, and the next start adopts them.
 

@@ -28,7 +28,8 @@ type setupOptions struct {
 func setupCommand() *cobra.Command {
 	var o setupOptions
 	cmd := &cobra.Command{
-		Use: "setup", Short: "Install Firecracker if this machine has KVM, and build QEMU, the guest kernel and the base image", Args: cobra.NoArgs,
+		Use: "setup", Short: "Install or build what VMs need now, rather than on first use", Args: cobra.NoArgs,
+		Example: "  sudo mayfly setup",
 		Long: `Install Firecracker if this machine has KVM, and build QEMU, the guest kernel and
 the base image now, rather than on first use.
 
