@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [chart, faults, images, kvm]
+  build-tags: [chart, faults, images, kvm, packages]
 
 linters:
   default: standard

@@ -46,10 +46,11 @@ endef
 # Making the images leaves a core free, and so do the end-to-end tests that must run alone.
 test: host-packages test-packages
 	$(call together,test-assets $(OUTER) race,lint packed-python packed-typescript)
-	$(call together,unit kvm-slice,e2e)
+	$(call together,unit package-slice kvm-slice,e2e)
+	$(MAKE) soak-slice
 
 test-full: export MAYFLY_TEST_FULL := 1
-test-full: lint unit e2e test-images test-kvm e2e-on-cluster test-chart
+test-full: lint unit e2e test-images test-kvm e2e-on-cluster test-chart test-package
 
 # The seed makes the property tests repeatable. The network's tests make namespaces.
 SEEDED := RAPID_SEED=1 RAPID_NOFAILFILE=true
@@ -131,7 +132,7 @@ openapi:
 	go test ./internal/server -run TestTheOpenAPIFile -update
 
 clean:
-	rm -rf bin $(TOOLS) test/sdk/node_modules sdk/typescript/node_modules sdk/typescript/dist
+	rm -rf bin dist $(TOOLS) test/sdk/node_modules sdk/typescript/node_modules sdk/typescript/dist
 
 host-packages:
 	@scripts/install-packages mmdebstrap=mmdebstrap debian-archive-keyring=/usr/share/keyrings/debian-archive-keyring.gpg
