@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mayfly-vm/mayfly/test/testbed"
 )
@@ -72,10 +73,18 @@ func (d *daemon) wholeLog() string { return d.logs.String() + d.Log() }
 
 var alarming = regexp.MustCompile(`(?m)^.*(level=ERROR|DATA RACE|panic|fatal error).*$`)
 
-// complaints are the errors in its logs. Those of requests are for the clients to judge.
-func (d *daemon) complaints() (err error) {
-	for _, line := range alarming.FindAllString(d.wholeLog(), -1) {
-		if !strings.Contains(line, `msg="request failed"`) {
+// lostDevice is what a daemon says when a VM dies between its adoption and its rules.
+var lostDevice = regexp.MustCompile(`^time=(\S+) .*network rules in force" error="[^"\\]*no such device"$`)
+
+// complaints are the errors in a log that no shot explains. Those of requests are for the clients to judge.
+func complaints(log string, shots []time.Time) (err error) {
+	for _, line := range alarming.FindAllString(log, -1) {
+		var lostAt time.Time
+		if match := lostDevice.FindStringSubmatch(line); match != nil {
+			lostAt, _ = time.Parse(time.RFC3339, match[1]) // or it is not excused
+		}
+		shot := slices.ContainsFunc(shots, func(at time.Time) bool { return lostAt.Sub(at).Abs() < dyingTime })
+		if !shot && !strings.Contains(line, `msg="request failed"`) {
 			err = errors.Join(err, fmt.Errorf("the daemon logged: %.500s", line))
 		}
 	}

@@ -88,3 +88,14 @@ func TestASandboxFailsOnlyIfItWasRunningAndKilled(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAKillExcusesALoggedError(t *testing.T) {
+	const line = `time=2027-01-02T03:04:05.678Z level=ERROR msg="cannot put every sandbox's network rules in force" error="add tc's hooks (sch_ingress): no such device"`
+	then := time.Date(2027, 1, 2, 3, 4, 5, 0, time.UTC)
+	if err := complaints(line, []time.Time{then}); err != nil {
+		t.Error(err)
+	}
+	if complaints(line, []time.Time{then.Add(-time.Minute)}) == nil || complaints(`level=ERROR msg="cannot trim the image cache"`, []time.Time{then}) == nil {
+		t.Error("an error that no kill explains passed")
+	}
+}

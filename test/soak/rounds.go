@@ -81,7 +81,7 @@ func (s *soak) close(failed bool) (err error) {
 		return err
 	}
 	log := s.daemon.wholeLog()
-	if err = errors.Join(err, s.daemon.complaints(), s.daemon.Close()); !failed && err == nil {
+	if err = errors.Join(err, complaints(log, s.shots.all), s.daemon.Close()); !failed && err == nil {
 		return nil
 	}
 	path := s.daemon.Dir + ".log"
