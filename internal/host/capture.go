@@ -87,10 +87,13 @@ func (h *Host) capture(ctx context.Context, ref Ref, save func(*vm, *capture) er
 	defer v.saving.Unlock()
 	c := &capture{host: h, vm: v}
 	defer c.release(ctx)
-	if err = hostError(save(v, c)); err != nil && api.ReasonOf(err) == "" {
-		return v.explain(fmt.Errorf("save sandbox %s: %w", ref.ID, err))
+	if err = hostError(save(v, c)); err == nil || api.ReasonOf(err) != "" {
+		return err
 	}
-	return err
+	if cause, dead := v.death(); dead {
+		return h.fateOf(v, cause)
+	}
+	return fmt.Errorf("save sandbox %s: %w", ref.ID, err)
 }
 
 // write leaves the VM stopped, unless takeDisk releases it.

@@ -41,17 +41,22 @@ func (h *Host) callError(v *vm, err error) error {
 	case !errors.Is(err, protocol.ErrUnreachable):
 		return err
 	}
-	cause, dead := v.death()
+	if cause, dead := v.death(); dead {
+		return h.fateOf(v, cause)
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	switch {
-	case !dead:
-		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s does not answer (%v); if that lasts, destroy it", v.ref.ID, err)
-	case v.ending && !v.died:
+	return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s does not answer (%v); if that lasts, destroy it", v.ref.ID, err)
+}
+
+// fateOf words the end of a sandbox's VM, for a call that it cut short.
+func (h *Host) fateOf(v *vm, cause string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if v.ending && !v.died {
 		return api.Errorf(api.ReasonConflict, "sandbox %s %s", v.ref.ID, v.fate)
-	default:
-		return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s has failed: %s", v.ref.ID, cmp.Or(v.condemned, cause))
 	}
+	return api.Errorf(api.ReasonGuestUnreachable, "sandbox %s has failed: %s", v.ref.ID, cmp.Or(v.condemned, cause))
 }
 
 func reasonOf(errno syscall.Errno) api.Reason {

@@ -81,7 +81,7 @@ func (o *hostOptions) check(ctx context.Context) error {
 	case o.advertise != "" && (addressErr != nil || !advertised.Is4() || advertised.IsUnspecified()):
 		return fmt.Errorf("--advertise %.64q is not an IPv4 address", o.advertise)
 	case own.has(databaseFile) && !own.has(migratedFile):
-		return fmt.Errorf("%s has a server's own sandboxes, which joining would delete; move them with `mayfly admin migrate`, or choose another --data-dir", o.data)
+		return fmt.Errorf("%s has a server's own sandboxes, which joining would delete; move them with `mayfly admin migrate`, or if it has none that you need, move it aside or choose another --data-dir", o.data)
 	case o.name != "":
 		if err := api.CheckHostID(o.name); err != nil {
 			return err

@@ -71,7 +71,7 @@ func versionOf(runtime []string) string {
 	return line
 }
 
-// workload is a command, timed from nothing to its result in a sandbox of its own.
+// workload is a command, timed in a sandbox of its own, from nothing until that has been removed.
 type workload struct {
 	name      string
 	argv      []string
@@ -110,8 +110,10 @@ func (w *workload) measure(ctx context.Context, s *testbed.Server) error {
 			if err != nil {
 				return err
 			}
-			return mustRun(ctx, s.Client, sb.ID, api.ExecRequest{Cmd: w.argv[0], Args: w.argv[1:]})
-		}), s.Empty(""))
+			err = mustRun(ctx, s.Client, sb.ID, api.ExecRequest{Cmd: w.argv[0], Args: w.argv[1:]})
+			_, destroyErr := s.Client.Destroy(ctx, sb.ID)
+			return errors.Join(err, destroyErr)
+		}))
 	}
 	return err
 }

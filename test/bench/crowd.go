@@ -87,7 +87,7 @@ type idleResult struct {
 	// The cores are the monitors' and the daemon's.
 	vmCores, daemonCores float64
 	// The daemon's RSS, with no sandbox and with all.
-	emptyMiB, fullMiB float64
+	empty, full resident
 }
 
 // measureIdle leaves the pool on, as a server has it.
@@ -100,7 +100,7 @@ func (r *results) measureIdle(ctx context.Context, s *testbed.Server) error {
 	}
 	time.Sleep(comeToRest)
 	idle, before := &r.idle, availableMiB()
-	idle.emptyMiB = residentMiB(s.PID())
+	idle.empty = residentIn(s.PID())
 	if err := errors.Join(createAndRun(ctx, s, idleCount), s.AwaitPool(2)); err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (r *results) measureIdle(ctx context.Context, s *testbed.Server) error {
 	time.Sleep(idleTime)
 	idle.vmCores = float64(cpuTime(monitors...)-vms) / float64(time.Since(began))
 	idle.daemonCores = float64(cpuTime(s.PID())-daemon) / float64(time.Since(began))
-	idle.fullMiB, idle.machineMiB = residentMiB(s.PID()), (before-availableMiB())/float64(len(s.Guests())-2)
+	idle.full, idle.machineMiB = residentIn(s.PID()), (before-availableMiB())/float64(len(s.Guests())-2)
 	idle.eachMiB, err = meanPSS(monitors)
 	return errors.Join(err, s.Empty(""), s.Stop())
 }
@@ -148,10 +148,13 @@ func meanPSS(pids []int) (mib float64, _ error) {
 	return mib, nil
 }
 
-func residentMiB(pid int) float64 {
+// resident is a process's memory in MiB: all of it, and what is not a file's, such as its program's.
+type resident struct{ all, own float64 }
+
+func residentIn(pid int) resident {
 	proc, _ := procfs.NewProc(pid)
 	status, _ := proc.NewStatus()
-	return float64(status.VmRSS) / (1 << 20)
+	return resident{float64(status.VmRSS) / (1 << 20), float64(status.RssAnon) / (1 << 20)}
 }
 
 func availableMiB() float64 {

@@ -201,6 +201,19 @@ func TestHooks(t *testing.T) {
 	contains(t, "the console", b.logs().Console, "20-fail: killed")
 }
 
+func TestAGuestThatDiesAsItIsSavedIsNotTheServersFault(t *testing.T) {
+	t.Parallel()
+	for name, save := range map[string]func(box) error{
+		"pause": func(b box) error { return errorOf(b.server.Client.Pause(t.Context(), b.ID)) },
+		"fork":  func(b box) error { return errorOf(b.server.Client.Fork(t.Context(), b.ID, api.ForkRequest{})) },
+	} {
+		b := newBox(t)
+		b.sh(`mkdir -p /etc/mayfly/pre-pause.d; cd /etc/mayfly/pre-pause.d; printf '#!/bin/sh\necho b >/proc/sysrq-trigger\n' >reboot; chmod +x reboot`)
+		contains(t, name, refused(t, save(b), api.ReasonGuestUnreachable).Message, "has failed")
+		b.await(api.StatusFailed)
+	}
+}
+
 func TestASandboxPausesAndDeletesItself(t *testing.T) {
 	t.Parallel()
 	const curl = "curl -sS -w '%{http_code}' -X POST http://127.0.0.1:1029/self/"

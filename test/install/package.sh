@@ -24,6 +24,11 @@ deb() {
 		refuses "No such file" ls /usr/bin/mayfly
 		refuses "No such file" ls -d /etc/systemd/system/multi-user.target.wants/mayfly.service
 		ls /var/lib/mayfly/{mayfly.db,secret.key}'
+	step "deb: on a cluster's host"
+	offline deb '. /checks/checks.sh
+		mkdir -p /etc/mayfly; touch /etc/mayfly/host.env
+		says "Setting up mayfly" dpkg --install /dist/*.deb
+		refuses "No such file" ls -d /etc/systemd/system/multi-user.target.wants/mayfly.service'
 }
 
 tarball() {

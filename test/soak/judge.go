@@ -33,7 +33,7 @@ func (u *user) judge() {
 		}
 		check(err)
 		_, strays := u.soak.shots.since(u.began)
-		gaveUp := verdict.Outcome == api.OutcomeSystemError && strays >= max(verdict.Attempts, 1)
+		gaveUp := verdict.Outcome == api.OutcomeSystemError && verdict.Attempts >= 3 && strays >= 3
 		expect(!judged[verdict.Index] && (string(verdict.Outcome) == batch.Programs[verdict.Index].ID || gaveUp), "%+v got %+v", batch, verdict)
 		judged[verdict.Index] = true
 	}

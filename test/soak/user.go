@@ -149,7 +149,7 @@ func (u *user) perform(s step) (cutOff bool) {
 }
 
 // lossReasons are what a call may answer when a VM that it needs is killed. One with none has broken off.
-var lossReasons = []api.Reason{"", api.ReasonConflict, api.ReasonGuestUnreachable, api.ReasonInternal}
+var lossReasons = []api.Reason{"", api.ReasonConflict, api.ReasonGuestUnreachable}
 
 // excuses reports whether a kill explains a failure.
 func (u *user) excuses(err error) bool {
@@ -161,7 +161,8 @@ func (u *user) excuses(err error) bool {
 	default:
 		shots, _ := u.soak.shots.since(u.began)
 		hit := u.metStray() || slices.ContainsFunc(u.touched, u.mayHaveDied) || (u.needsAll && shots > 0)
-		return hit && slices.Contains(lossReasons, reason)
+		// Only a VM that dies as it starts, or as it is saved, has no better reason.
+		return hit && (slices.Contains(lossReasons, reason) || (reason == api.ReasonInternal && (u.startsVMs || u.needsAll)))
 	}
 }
 
