@@ -3,12 +3,14 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"os"
+	"strconv"
 	"sync"
 	"time"
 
@@ -23,7 +25,11 @@ const (
 	typeTar    = "application/x-tar"
 )
 
-const heartbeatEvery = 5 * time.Second
+const (
+	heartbeatEvery = 5 * time.Second
+	// refusalTime is how long a client that is sending has to notice a refusal.
+	refusalTime = 2 * time.Second
+)
 
 // exchange is a request whose body or answer is streamed.
 type exchange struct {
@@ -32,12 +38,20 @@ type exchange struct {
 	r     *http.Request
 	w     http.ResponseWriter
 	begun bool // the status has been sent
+	// reading is set once the body has been handed out.
+	reading bool
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) error {
+	var text bytes.Buffer
+	if err := newEncoder(&text).Encode(body); err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", typeJSON)
+	w.Header().Set("Content-Length", strconv.Itoa(text.Len())) // so it is whole before the handler returns
 	w.WriteHeader(status)
-	return newEncoder(w).Encode(body)
+	_, err := text.WriteTo(w)
+	return err
 }
 
 func newEncoder(w io.Writer) *json.Encoder {
@@ -66,7 +80,17 @@ func (x *exchange) begin(contentType string) {
 func (x *exchange) body(patience time.Duration) io.Reader {
 	controller := http.NewResponseController(x.w)
 	_ = controller.EnableFullDuplex()
+	x.reading = true
 	return &bodyReader{body: x.r.Body, controller: controller, patience: patience, ctx: x.ctx}
+}
+
+// linger follows a refusal that came in the middle of the body. Closing on unread bytes resets
+// the connection, and a client that is still sending would see only that.
+func (x *exchange) linger() {
+	controller := http.NewResponseController(x.w)
+	if x.reading && x.r.ProtoMajor == 1 && controller.Flush() == nil && controller.SetReadDeadline(time.Now().Add(refusalTime)) == nil {
+		_, _ = io.Copy(io.Discard, x.r.Body)
+	}
 }
 
 type bodyReader struct {

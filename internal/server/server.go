@@ -135,6 +135,7 @@ func rawRoute[I any](s *server, op huma.Operation, content map[string]*huma.Medi
 				panic(http.ErrAbortHandler)
 			case err != nil:
 				s.writeError(ctx, w, r, err)
+				x.linger()
 			}
 		}}, nil
 	})

@@ -4,12 +4,14 @@ package e2e
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -63,6 +65,24 @@ func TestInterruptedUploadChangesNothing(t *testing.T) {
 	equal(t, "failed", <-failed != nil, true)
 	eventually(t, "the partial file to go", func() bool { return b.sh("ls -A /data") == "file" })
 	equal(t, "content", b.sh("cat /data/file"), "old")
+}
+
+// The refusal comes while the server waits for the body, and this client reads only once it has sent all.
+func TestARefusedUploadIsNotReset(t *testing.T) {
+	t.Parallel()
+	b := newBox(t)
+	conn := must(net.Dial("tcp", strings.TrimPrefix(b.server.URL, "http://")))(t)
+	defer conn.Close()
+	const size = 1 << 20
+	fmt.Fprintf(conn, "PUT %s HTTP/1.1\r\nHost: x\r\n%s: %s\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n", b.path("/files?path=/proc/x"), api.KeyHeader, b.server.Key, size)
+	answer := bufio.NewReader(conn)
+	must(answer.Peek(1))(t)
+	for range size >> 10 {
+		must(conn.Write(make([]byte, 1<<10)))(t)
+	}
+	response := must(http.ReadResponse(answer, nil))(t)
+	defer response.Body.Close()
+	equal(t, "the status", response.StatusCode, http.StatusForbidden)
 }
 
 func TestDownloadThatIsCutShortIsAnError(t *testing.T) {

@@ -16,16 +16,16 @@ var wholeOnly = []string{
 	"TestStartCommand", "TestSavedArchive", "TestPrivateMuslImage", "TestFailingStep", "TestCancelledBuild", "TestFirstUseIsOneSharedBuildWithProgress",
 	// Saved state
 	"TestDamageIsRefusedAndFound", "TestAStateFromAnotherHostIsRefusedAndCanBeColdBooted", "TestDiskSnapshotsAndResize", "TestPauseInTheMiddleOfTransfers",
-	"TestForksThatStartPaused", "TestForksAmongStartingCommands", "TestPauseWithAStreamInFlight",
+	"TestForksThatStartPaused", "TestForksAmongStartingCommands", "TestPauseWithAStreamInFlight", "TestAGuestThatDiesAsItIsSavedIsNotTheServersFault",
 	// Disks
 	"TestDisksThroughTrouble", "TestADiskInABareImage", "TestAMountOutwaitsTheClientsBuild",
 	// Lifetimes
 	"TestAsTimePasses", "TestConflictingCallsEndInALegalState", "TestRunsSandboxGoesAfterItsClientIsKilled", "TestIdleExitWaitsForSandboxes",
 	// Scoring
-	"TestEvalOurExamples", "TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
+	"TestEvalOurExamples", "TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalReferenceExample", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
 	"TestVerdictsHaveTimeMemoryAndOutput", "TestRightProgramsAreNotFailed", "TestJudgeWaitsForRoom",
 	// Limits
-	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestTheCPURule", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
+	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestLedgerUnderRandomLifecyclesAndKills", "TestTheCPURule", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
 	"TestShapeLimits", "TestSlowAndVanishedClients", "TestGuestOutOfMemory", "TestBandwidthQuota", "TestTheTimeOfHooksIsMetered",
 	// Clients
 	"TestTryTheExample", "TestLifecycleVerbs", "TestFirewallVerbs", "TestEQVPSTasksOutlastTheServer",
