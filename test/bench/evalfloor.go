@@ -4,12 +4,10 @@ package main
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -57,20 +55,11 @@ func (r *results) measureEvalFloor(ctx context.Context, s *testbed.Server) error
 
 // canonicalJobs returns what the judge would send its Python runner for each problem.
 func canonicalJobs(path string) (jobs [][]byte, _ error) {
-	file, err := os.Open(path)
+	problems, err := testbed.HumanEval(path)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	text, err := gzip.NewReader(file)
-	if err != nil {
-		return nil, err
-	}
-	for problems := json.NewDecoder(text); problems.More(); {
-		var p map[string]string
-		if err := problems.Decode(&p); err != nil {
-			return nil, err
-		}
+	for _, p := range problems {
 		source := p["prompt"] + p["canonical_solution"] + "\n" + p["test"] + "\ncheck(" + p["entry_point"] + ")"
 		job, err := json.Marshal(map[string]any{"kind": "tests", "token": jobToken, "seed": 0, "restrict": true, "source": source, "cases": []string{}, "fail_fast": true})
 		if err != nil {

@@ -80,7 +80,8 @@ func TestARefusedUploadIsNotReset(t *testing.T) {
 	for range size >> 10 {
 		must(conn.Write(make([]byte, 1<<10)))(t)
 	}
-	response := must(http.ReadResponse(answer, nil))(t)
+	response, err := http.ReadResponse(answer, nil)
+	check(t, err)
 	defer response.Body.Close()
 	equal(t, "the status", response.StatusCode, http.StatusForbidden)
 }

@@ -22,9 +22,9 @@ func DataFile(name string) (string, error) {
 	return path, nil
 }
 
-// CanonicalSamples returns a sample for each problem of a gzipped HumanEval file: its own solution.
-func CanonicalSamples(problemsPath string) (lines []string, err error) {
-	file, err := os.Open(problemsPath)
+// HumanEval reads a gzipped file of its problems.
+func HumanEval(path string) (problems []map[string]string, _ error) {
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -33,18 +33,24 @@ func CanonicalSamples(problemsPath string) (lines []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for problems := json.NewDecoder(text); problems.More(); {
+	for lines := json.NewDecoder(text); lines.More(); {
 		var problem map[string]string
-		if err := problems.Decode(&problem); err != nil {
+		if err := lines.Decode(&problem); err != nil {
 			return nil, err
 		}
-		line, err := json.Marshal(map[string]string{"task_id": problem["task_id"], "completion": problem["canonical_solution"]})
-		if err != nil {
-			return nil, err
-		}
+		problems = append(problems, problem)
+	}
+	return problems, nil
+}
+
+// CanonicalSamples returns a sample for each problem of a HumanEval file: its own solution.
+func CanonicalSamples(problemsPath string) (lines []string, _ error) {
+	problems, err := HumanEval(problemsPath)
+	for _, problem := range problems {
+		line, _ := json.Marshal(map[string]string{"task_id": problem["task_id"], "completion": problem["canonical_solution"]}) // strings always can be
 		lines = append(lines, string(line))
 	}
-	return lines, nil
+	return lines, err
 }
 
 // ReferenceDir is where InstallReference puts the packages.
