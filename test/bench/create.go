@@ -76,7 +76,7 @@ func (r *results) measureColdBoot(ctx context.Context, s *testbed.Server) (err e
 		return err
 	}
 	machine, err := host.Open(ctx, host.Config{
-		DataDir: s.DataDir(), CacheDir: dirs.Cache(), Agent: agent, Monitors: choice.Monitors,
+		DataDir: s.DataDir(), CacheDir: dirs.Cache(), Agent: agent, Monitors: choice.Monitors, NoNetwork: true,
 		Default: control.DefaultTemplate(), Capacity: host.Capacity{Overcommit: 1}, Log: slog.Default(),
 	})
 	if err != nil {
