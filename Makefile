@@ -104,7 +104,9 @@ $(TOOLS)/outer.tar: test/kvm/image.sh
 	mkdir -p $(TOOLS)
 	$(AS_ROOT) test/kvm/image.sh $@
 
-# With the build's flags, the two share their compiling.
+# With the build's flags, the two share their compiling. The linter's cache holds absolute paths,
+# so one shared with another checkout would look for //nolint in that one's files.
+lint: export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache
 lint: $(TOOLS)/golangci-lint-$(GOLANGCI_LINT) $(TOOLS)/python test/sdk/node_modules lint-python-sdk lint-typescript-sdk
 	CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false" $(TOOLS)/golangci-lint-$(GOLANGCI_LINT)/bin/golangci-lint run
 	$(TOOLS)/python/bin/ruff check --no-cache .
