@@ -55,6 +55,7 @@ type vm struct {
 	port   *network.Port // nil for the judge's, and on a host with no network
 	image  string        // the asset that is its root; set before its admission
 	wired  bool          // it is to have a port
+	seeded bool          // its guest has been given randomness
 	parked bool          // it was stopped for its time in a pool
 
 	// Guarded by Host.mu.
@@ -196,10 +197,12 @@ func (h *Host) restore(ctx context.Context, t *template, b *base, urgent bool) (
 	})
 }
 
-// claim gives the guest the time and fresh randomness, with what claim has.
+// claim gives the guest the time, with what claim has. A VM's first also gives it randomness of its own.
 func (v *vm) claim(ctx context.Context, claim protocol.Claim) error {
-	claim.Entropy = make([]byte, 32)
-	_, _ = rand.Read(claim.Entropy) // it never fails
+	if !v.seeded {
+		claim.Entropy = make([]byte, 32)
+		_, _ = rand.Read(claim.Entropy) // it never fails
+	}
 	claim.UnixNano = time.Now().UnixNano()
 	_, err := v.agent.Call(ctx, protocol.Request{Op: protocol.OpClaim, Claim: &claim}, protocol.Streams{})
 	// The first agent fails if its user has deleted /etc/hosts or /etc/hostname.
@@ -207,6 +210,7 @@ func (v *vm) claim(ctx context.Context, claim protocol.Claim) error {
 		claim.Hostname = ""
 		return v.claim(ctx, claim)
 	}
+	v.seeded = err == nil
 	return err
 }
 

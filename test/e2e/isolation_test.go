@@ -261,12 +261,12 @@ func TestClockAndRandomnessAfterCreate(t *testing.T) {
 	}
 	for _, b := range boxes {
 		before := time.Now()
-		fields := strings.Fields(b.sh("date +%s.%N; od -An -N16 -tx8 /dev/urandom | tr -d ' '; hostname; cat /etc/hostname"))
+		fields := strings.Fields(b.sh("date +%s.%N; od -An -N16 -tx8 /dev/urandom | tr -d ' '; hostname; cat /etc/hostname; getent hosts 127.0.1.1"))
 		if guest := time.Unix(0, int64(number(t, fields[0])*1e9)); guest.Before(before.Add(-time.Second)) || guest.After(time.Now().Add(time.Second)) {
 			t.Errorf("the guest says %v at %v", guest, before)
 		}
 		seen[fields[1]] = true
-		equal(t, "hostname", fields[2]+" "+fields[3], b.Name+" "+b.Name)
+		equal(t, "hostname", fields[2]+" "+fields[3]+" "+fields[5], b.Name+" "+b.Name+" "+b.Name)
 	}
 	equal(t, "distinct random values", len(seen), 8)
 }

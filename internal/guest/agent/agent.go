@@ -17,6 +17,7 @@ type agent struct {
 	reaper  *reaper
 	cgroups *cgroups
 	random  int // /dev/urandom, held because a command may delete it
+	meminfo int // /proc/meminfo
 	disk    int // the scratch disk's root, which no path leads to
 	// usedDisk says that the disk had been booted before.
 	usedDisk bool
@@ -50,6 +51,10 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("open /dev/urandom: %w", err)
 	}
+	meminfo, err := unix.Open("/proc/meminfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open /proc/meminfo: %w", err)
+	}
 	cgroups, err := newCgroups()
 	if err != nil {
 		return fmt.Errorf("set up cgroups: %w", err)
@@ -59,7 +64,7 @@ func Run() error {
 	if err != nil {
 		return fmt.Errorf("open the host's port: %w", err)
 	}
-	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, disk: disk, usedDisk: used, running: map[string]*process{}}
+	a := &agent{reaper: newReaper(), cgroups: cgroups, random: random, meminfo: meminfo, disk: disk, usedDisk: used, running: map[string]*process{}}
 	a.processes.output.Resized, a.python.turn = allowHeap, make(chan struct{}, 1)
 	if err := a.wishes.listen(); err != nil {
 		return fmt.Errorf("listen to the sandbox: %w", err)
@@ -84,7 +89,7 @@ func Run() error {
 		protocol.OpWatch:     a.wishes.watch,
 		protocol.OpTerminate: terminate,
 		protocol.OpGrow:      a.grow,
-		protocol.OpMemory:    memoryInUse,
+		protocol.OpMemory:    a.memoryInUse,
 
 		protocol.OpRaiseNIC: raiseNIC,
 		protocol.OpDial:     a.dial,

@@ -10,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,9 @@ const hostnameAddress = "127.0.1.1\t"
 
 const maxRewrittenBytes = 1 << 20
 
+// clockSlack is about how long the time takes to arrive, so a clock that is nearer gains nothing from being set.
+const clockSlack = 5 * time.Millisecond
+
 // claim gives a restored guest what its snapshot cannot hold: the time,
 // randomness of its own, a name and the sandbox's environment.
 func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
@@ -32,8 +36,15 @@ func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
 	if err := reseed(a.random, claim.Entropy); err != nil {
 		return protocol.Reply{}, fmt.Errorf("reseed: %w", err)
 	}
-	if err := a.become(claim); err != nil {
-		return protocol.Reply{}, fmt.Errorf("set the hostname: %w", err)
+	if a.become(claim) {
+		if err := unix.Sethostname([]byte(claim.Hostname)); err != nil {
+			return protocol.Reply{}, fmt.Errorf("set the hostname: %w", err)
+		}
+		if claim.Wake {
+			writeName(claim.Hostname)
+		} else { // only a later call can start what would read it
+			call.FinishLater(func() { writeName(claim.Hostname) })
+		}
 	}
 	if claim.Wake {
 		a.rise()
@@ -42,6 +53,9 @@ func (a *agent) claim(call *protocol.Call) (protocol.Reply, error) {
 }
 
 func setClock(unixNano int64) error {
+	if time.Since(time.Unix(0, unixNano)).Abs() < clockSlack {
+		return nil
+	}
 	now := unix.NsecToTimespec(unixNano)
 	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
 		return fmt.Errorf("set the clock: %w", err)
@@ -49,17 +63,18 @@ func setClock(unixNano int64) error {
 	return nil
 }
 
-func (a *agent) become(claim *protocol.Claim) error {
+// become reports whether the name is new.
+func (a *agent) become(claim *protocol.Claim) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.env = claim.Env
 	// A child that was forked paused is resumed too, but under another name.
 	a.wishes.forget(claim.Same && claim.Hostname == a.hostname)
 	if claim.Hostname == "" || claim.Hostname == a.hostname {
-		return nil
+		return false
 	}
 	a.hostname, a.hostKey = claim.Hostname, nil
-	return rename(claim.Hostname)
+	return true
 }
 
 // settle does before a snapshot the chores that every copy would do after it.
@@ -71,6 +86,9 @@ func settle(*protocol.Call) (protocol.Reply, error) {
 
 // reseed mixes entropy into the kernel's pool and makes its generator use it now.
 func reseed(fd int, entropy []byte) error {
+	if len(entropy) == 0 {
+		return nil
+	}
 	var info struct {
 		bits, size int32
 		buf        [64]byte
@@ -95,7 +113,7 @@ func writeHosts() error {
 	)
 }
 
-func rename(name string) error {
+func writeName(name string) {
 	// In a copy of a sandbox these files are the user's, who may have done anything to them.
 	_ = rewrite("/etc/hostname", func([]byte) []byte { return []byte(name + "\n") })
 	_ = rewrite("/etc/hosts", func(hosts []byte) []byte {
@@ -105,29 +123,28 @@ func rename(name string) error {
 		}
 		return hosts
 	})
-	return unix.Sethostname([]byte(name))
 }
 
 // rewrite edits a small file in place. Truncating it first, or renaming over it,
-// would make ext4 start a write to the disk while a create is waiting.
+// would make ext4 start a write to the disk while a create is waiting. It does without
+// os.File, which an emulated guest would have to translate.
 func rewrite(path string, edit func([]byte) []byte) error {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open %s: %w", path, err)
 	}
-	file := os.NewFile(uintptr(fd), path)
-	defer file.Close()
+	defer unix.Close(fd)
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Size > maxRewrittenBytes {
 		return errors.Join(err, errors.ErrUnsupported)
 	}
-	before, err := io.ReadAll(file)
-	if err != nil {
-		return err
+	before := make([]byte, stat.Size)
+	if n, err := unix.Pread(fd, before, 0); err != nil || n < len(before) {
+		return errors.Join(err, io.ErrUnexpectedEOF)
 	}
 	after := edit(before)
-	if _, err := file.WriteAt(after, 0); err != nil || len(after) >= len(before) {
+	if n, err := unix.Pwrite(fd, after, 0); err != nil || n < len(after) || n >= len(before) {
 		return err
 	}
-	return file.Truncate(int64(len(after)))
+	return unix.Ftruncate(fd, int64(len(after)))
 }

@@ -158,3 +158,22 @@ func TestCallsAreLimited(t *testing.T) {
 		t.Errorf("a signal: %v", err)
 	}
 }
+
+func TestWhatIsFinishedLaterComesAfterTheReplyAndBeforeTheNextCall(t *testing.T) {
+	replied, finished := make(chan struct{}), int64(0)
+	c := connect(t, func(call *Call) (Reply, error) {
+		if call.Request.Op == OpSignal {
+			call.FinishLater(func() {
+				<-replied
+				time.Sleep(50 * time.Millisecond)
+				finished++
+			})
+		}
+		return Reply{Bytes: finished}, nil
+	})
+	_, err := c.Call(t.Context(), Request{Op: OpSignal}, Streams{Budget: 10 * time.Second})
+	close(replied)
+	if next, nextErr := c.Call(t.Context(), exec, Streams{}); err != nil || nextErr != nil || next.Bytes != 1 {
+		t.Fatalf("the next call saw %d finished: %v, %v", next.Bytes, err, nextErr)
+	}
+}

@@ -147,7 +147,7 @@ type Defaults struct {
 // Claim makes a restored guest a particular sandbox.
 type Claim struct {
 	UnixNano int64             `json:"unix_nano"`
-	Entropy  []byte            `json:"entropy"`
+	Entropy  []byte            `json:"entropy,omitempty"`
 	Hostname string            `json:"hostname"`
 	Env      map[string]string `json:"env,omitempty"`
 	// Wake ends with what OpWake does.

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
+	"sync"
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
@@ -115,7 +117,12 @@ type Call struct {
 	*Frames
 	Request Request
 	stream  *yamux.Stream
+	rest    func()
 }
+
+// FinishLater has rest run once the reply is on its way, and before any call that follows the reply.
+// The host has work of its own to do meanwhile.
+func (c *Call) FinishLater(rest func()) { c.rest = rest }
 
 // Begin tells the host that the call has been accepted, and that output follows.
 func (c *Call) Begin() error { return c.Write(KindStarted, []byte("{}")) }
@@ -161,7 +168,7 @@ func Serve(port io.ReadWriter, handlers map[Op]Handler) error {
 	config.EnableKeepAlive = false
 	config.ConnectionWriteTimeout = never
 	config.MaxIncomingStreams = 4*api.MaxCallsPerSandbox + api.MaxConnectionsPerSandbox
-	reader := newLinkReader(port)
+	reader, server := newLinkReader(port), &server{handlers: handlers}
 	for {
 		hello, err := reader.nextHello()
 		if err != nil {
@@ -179,14 +186,25 @@ func Serve(port io.ReadWriter, handlers map[Op]Handler) error {
 			if err != nil {
 				break
 			}
-			go answer(stream, handlers)
+			go server.answer(stream)
 		}
 		// Close returns once the session has stopped reading and writing.
 		_ = session.Close()
 	}
 }
 
-func answer(stream *yamux.Stream, handlers map[Op]Handler) {
+type server struct {
+	handlers map[Op]Handler
+	// finishing is held from before a reply until the rest of its call has been done.
+	finishing sync.Mutex
+}
+
+func (s *server) awaitFinished() {
+	s.finishing.Lock()
+	defer s.finishing.Unlock()
+}
+
+func (s *server) answer(stream *yamux.Stream) {
 	defer stream.Close()
 	call := &Call{Frames: NewFrames(stream), stream: stream}
 	kind, payload, err := call.Read()
@@ -195,7 +213,8 @@ func answer(stream *yamux.Stream, handlers map[Op]Handler) {
 	}
 	var reply Reply
 	if err = json.Unmarshal(payload, &call.Request); err == nil {
-		if handler, ok := handlers[call.Request.Op]; ok {
+		if handler, ok := s.handlers[call.Request.Op]; ok {
+			s.awaitFinished()
 			reply, err = handler(call)
 		} else {
 			err = fmt.Errorf("unknown operation %q", call.Request.Op)
@@ -204,7 +223,15 @@ func answer(stream *yamux.Stream, handlers map[Op]Handler) {
 	if err != nil {
 		reply = Reply{Fault: FaultOf(err)}
 	}
+	if call.rest != nil {
+		s.finishing.Lock()
+		defer s.finishing.Unlock()
+	}
 	_ = call.WriteJSON(KindReply, reply) // it fails only if the host has gone
+	if call.rest != nil {
+		runtime.Gosched() // for the session's goroutine that sends it
+		call.rest()
+	}
 }
 
 // guestLink is the agent's end of one session. The port outlives it.
