@@ -36,6 +36,8 @@ const (
 type pool struct {
 	idle    []*vm
 	warming int
+	// queued counts the creates that have missed it, and wait for a turn. They need the cores more than it does.
+	queued int
 
 	floor, demand     int
 	lastMiss, lastUse time.Time
@@ -43,6 +45,10 @@ type pool struct {
 }
 
 func (p *pool) target() int { return max(p.floor, p.demand) }
+
+func (p *pool) hungry(now time.Time) bool {
+	return len(p.idle)+p.warming < p.target() && p.queued == 0 && now.After(p.holdOff)
+}
 
 func (p *pool) drop(v *vm) {
 	p.idle = slices.DeleteFunc(p.idle, func(other *vm) bool { return other == v })
@@ -135,7 +141,7 @@ func (h *Host) balance(now time.Time) (surplus *vm) {
 	for _, t := range h.templates {
 		t.decay(now)
 		pooled, warming = pooled+len(t.idle), warming+t.warming
-		if t.ready() != nil && len(t.idle)+t.warming < t.target() && now.After(t.holdOff) && (hungry == nil || t.lastUse.After(hungry.lastUse)) {
+		if t.ready() != nil && t.hungry(now) && (hungry == nil || t.lastUse.After(hungry.lastUse)) {
 			hungry = t
 		}
 	}

@@ -49,7 +49,7 @@ func (h *Host) start(ctx context.Context, ref Ref, spec Spec) (err error) {
 		}
 		h.Log.Warn("a pooled VM was unusable", "error", err)
 	}
-	endTurn, err := takeTurn(ctx, h.restores, longestTurn)
+	endTurn, err := h.queue(ctx, t)
 	if err != nil {
 		return err
 	}

@@ -14,13 +14,25 @@ import (
 // longestTurn is many times what a restore takes. It keeps a guest that stalls from holding up others.
 const longestTurn = 5 * time.Second
 
-// restoresAtOnce allows, on KVM, for a restore's waiting. An emulated one only computes, and a guest that
-// waits for a core pays for its timer's ticks meanwhile.
+// restoresAtOnce allows, on KVM, for a restore's waiting. An emulated one only computes, and so do the first
+// command that follows it and the next monitor's start. Guests that share a core spoil each other's caches.
 func restoresAtOnce(monitor vmm.Info) int {
 	if monitor.Emulated {
-		return runtime.NumCPU()
+		return max(1, runtime.NumCPU()/2)
 	}
 	return 2 * runtime.NumCPU()
+}
+
+// queue waits for a turn to restore a template.
+func (h *Host) queue(ctx context.Context, t *template) (endTurn func(), _ error) {
+	count := func(change int) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		t.queued += change
+	}
+	count(1)
+	defer count(-1)
+	return takeTurn(ctx, h.restores, longestTurn)
 }
 
 // takeTurn waits for a place in a semaphore, and holds that until end is called, or for longest.

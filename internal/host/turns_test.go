@@ -24,3 +24,29 @@ func TestAStalledRestoreLosesItsTurnOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAPoolIsNotFilledWhileItsCreatesQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, missed := &Host{restores: make(chan struct{}, 1)}, &template{pool: pool{floor: 2}}
+		hungry := func() bool {
+			synctest.Wait()
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			return missed.hungry(time.Now())
+		}
+		endFirst, _ := h.queue(t.Context(), missed)
+		if !hungry() {
+			t.Error("one restore kept it empty")
+		}
+		go func() {
+			end, _ := h.queue(t.Context(), missed)
+			end()
+		}()
+		if hungry() {
+			t.Error("it would be filled ahead of a create")
+		}
+		if endFirst(); !hungry() {
+			t.Error("it stays empty after the queue has gone")
+		}
+	})
+}
