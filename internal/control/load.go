@@ -32,8 +32,11 @@ type loads struct {
 	gauges map[string]gauge
 }
 
+// gauge outlasts its sandbox for as long as its points do, so it is kept small.
 type gauge struct {
-	sb *store.Sandbox // as it was when its latest VM began
+	// These are of its latest VM.
+	ref               host.Ref
+	cpuMillis, memMiB int
 	// since is when that VM was first read, and the rest is its latest reading.
 	since, at time.Time
 	cpu       time.Duration
@@ -52,9 +55,8 @@ func (c *Control) beginReadings(sb *store.Sandbox) {
 	load, err := c.host.Load(c.ctx, refOf(sb))
 	c.loads.mu.Lock()
 	defer c.loads.mu.Unlock()
-	if old := c.loads.gauges[sb.ID]; err == nil && (old.sb == nil || old.sb.Generation < sb.Generation) {
-		size := &store.Sandbox{ID: sb.ID, Generation: sb.Generation, CPUMillis: sb.CPUMillis, MemMiB: sb.MemMiB} // the rest may be large
-		c.loads.gauges[sb.ID] = gauge{sb: size, since: time.Now(), at: time.Now(), cpu: load.CPU, points: old.points}
+	if old := c.loads.gauges[sb.ID]; err == nil && old.ref.Generation < sb.Generation {
+		c.loads.gauges[sb.ID] = gauge{ref: refOf(sb), cpuMillis: sb.CPUMillis, memMiB: sb.MemMiB, since: time.Now(), at: time.Now(), cpu: load.CPU, points: old.points}
 	}
 }
 
@@ -65,18 +67,18 @@ func (c *Control) read(ctx context.Context, g *gauge) (api.LoadPoint, error) {
 	if err := delay(ctx, shortestReading-time.Since(g.at)); err != nil {
 		return api.LoadPoint{}, err
 	}
-	load, err := c.host.Load(ctx, refOf(g.sb))
+	load, err := c.host.Load(ctx, g.ref)
 	if err != nil {
 		return api.LoadPoint{}, err
 	}
-	now, limit := time.Now(), int64(g.sb.MemMiB)<<20
+	now, limit := time.Now(), int64(g.memMiB)<<20
 	cores := max(0, float64(load.CPU-g.cpu)/float64(now.Sub(g.at)))
 	if g.at, g.cpu = now, load.CPU; g.memory == 0 || cores > stillCores {
-		g.memory = min(max(0, c.memoryOf(ctx, refOf(g.sb), load)), limit)
+		g.memory = min(max(0, c.memoryOf(ctx, g.ref, load)), limit)
 	}
 	return api.LoadPoint{At: api.Time{Time: now}, Load: api.Load{
 		MemoryBytes: g.memory, MemoryPct: rounded(100 * float64(g.memory) / float64(limit)),
-		CPUCoresUsed: rounded(cores), CPUPct: rounded(min(100, 100*cores*1000/float64(g.sb.CPUMillis))),
+		CPUCoresUsed: rounded(cores), CPUPct: rounded(min(100, 100*cores*1000/float64(g.cpuMillis))),
 	}}, nil
 }
 
@@ -105,7 +107,7 @@ func (c *Control) watchLoads() {
 		var readers errgroup.Group
 		readers.SetLimit(atOnce)
 		for _, ref := range c.host.Sandboxes() {
-			if g := c.loads.get(ref.ID); g.sb != nil && refOf(g.sb) == ref {
+			if g := c.loads.get(ref.ID); g.ref == ref {
 				readers.Go(func() error { return c.takeReading(g, settings) })
 			}
 		}
@@ -120,15 +122,15 @@ func (c *Control) takeReading(g gauge, settings api.Settings) error {
 	}
 	g.points = append(slices.Clone(since(g.points, point.At.Add(-api.LoadWindow))), point)
 	c.loads.mu.Lock()
-	if c.loads.gauges[g.sb.ID].sb == g.sb {
-		c.loads.gauges[g.sb.ID] = g
+	if c.loads.gauges[g.ref.ID].ref == g.ref {
+		c.loads.gauges[g.ref.ID] = g
 	}
 	c.loads.mu.Unlock()
 	if c.fleet != nil {
-		_ = c.fleet.KeepPoint(c.ctx, refOf(g.sb), point) // or the series has a gap
+		_ = c.fleet.KeepPoint(c.ctx, g.ref, point) // or the series has a gap
 	}
 	if reason := g.breach(settings); reason != "" {
-		c.workers.Go(func() { c.stopForCPU(refOf(g.sb), settings.CPURuleAction, reason) })
+		c.workers.Go(func() { c.stopForCPU(g.ref, settings.CPURuleAction, reason) })
 	}
 	return nil
 }
@@ -151,7 +153,7 @@ func (c *Control) SandboxMetrics(ctx context.Context, owner, id string) (api.San
 	}
 	c.beginReadings(sb)
 	g := c.loads.get(id)
-	g.sb, g.memory = sb, 0
+	g.ref, g.cpuMillis, g.memMiB, g.memory = refOf(sb), sb.CPUMillis, sb.MemMiB, 0
 	point, err := c.read(ctx, &g)
 	return api.SandboxMetrics{
 		SandboxID: id, Load: point.Load, AsOf: point.At, MemoryLimitBytes: int64(sb.MemMiB) << 20, CPUCoresAllocated: float64(sb.CPUMillis) / 1000,

@@ -49,7 +49,7 @@ var gauges = []gauge{
 	{name: descriptors},
 	{name: dbDescriptors, slack: 10},                  // two for each of five connections, which are opened as needed
 	{name: goroutines, slack: 3},                      // those of the scrape that counts them come and go
-	{name: heapKiB, warms: true, slack: 2 << 10},      // a first pull, say, may come late
+	{name: heapKiB, warms: true, slack: 2 << 10},      // an ended sandbox's load readings are kept for an hour
 	{name: residentKiB, warms: true, slack: 32 << 10}, // the runtime gives freed memory back slowly
 	{name: children}, {name: monitors}, {name: cgroups}, {name: mounts}, {name: namespaces}, {name: devices}, {name: routes},
 	{name: nftEntries}, {name: bpfPrograms}, {name: bpfMaps}, {name: bpfEntries},
