@@ -88,6 +88,9 @@ machine. An operator sets MAYFLY_ACCOUNT to act for another account.`,
 	root.AddCommand(a.runCommand(), a.tryCommand(), a.evalCommand(), a.sandboxCommand(), a.templateCommand(), a.imageCommand(), a.systemCommand(), a.mcpCommand(), versionCommand())
 	root.AddCommand(a.whoamiCommand(), a.usageCommand(), a.keyCommand(), a.auditCommand(false), a.adminCommand(), a.relayCommand())
 	root.AddCommand(a.Commands...)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Args = knownTopic
 	return root
 }
 

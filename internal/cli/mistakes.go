@@ -35,6 +35,15 @@ func unknownVerb(group *cobra.Command, verb string) error {
 	return usageError(group, fmt.Errorf("this version of Mayfly has no `%s`", typed))
 }
 
+// knownTopic makes help with a verb that does not exist an error.
+func knownTopic(help *cobra.Command, args []string) error {
+	topic, rest, err := help.Root().Find(args)
+	if err == nil && len(rest) > 0 && topic.HasSubCommands() {
+		return unknownVerb(topic, rest[0])
+	}
+	return err
+}
+
 var (
 	unknownCommand = regexp.MustCompile(`^unknown command "(.*)" for "mayfly"$`)
 	fieldName      = regexp.MustCompile(`\b[a-z]+(_[a-z]+)+\b`)
