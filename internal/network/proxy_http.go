@@ -73,11 +73,11 @@ func (p *Port) proxyHTTP(guest *net.TCPConn) {
 	_ = server.Serve(&onlyConn{TCPConn: guest, closed: make(chan struct{})})
 }
 
-func explain(w http.ResponseWriter, _ *http.Request, err error) {
+func explain(w http.ResponseWriter, r *http.Request, err error) {
 	if _, denied := errors.AsType[denial](err); denied {
 		http.Error(w, "mayfly: "+err.Error(), http.StatusForbidden)
 	} else {
-		http.Error(w, "mayfly: the server cannot be reached, or did not answer in HTTP", http.StatusBadGateway)
+		http.Error(w, "mayfly: "+r.Host+" cannot be reached, or did not answer in HTTP", http.StatusBadGateway)
 	}
 }
 

@@ -75,7 +75,7 @@ func Check() error {
 	defer f.Close()
 	var held [2]unix.CapUserData
 	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0]); err != nil || held[0].Effective&(1<<unix.CAP_SYS_PTRACE) == 0 {
-		return errors.New("this root lacks CAP_SYS_PTRACE, without which a VM's namespace cannot be entered")
+		return errors.New("this root lacks CAP_SYS_PTRACE, without which a VM's namespace cannot be entered (in a container, run it privileged)")
 	}
 	return visit(func() error { return unix.Unshare(unix.CLONE_NEWNET) }, func() error {
 		in, veth := new(netlink.Handle), &netlink.Veth{LinkAttrs: netlink.NewLinkAttrs(), PeerName: "peer", PeerTxQLen: -1}
