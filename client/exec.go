@@ -8,25 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"unicode/utf8"
 
 	"github.com/mayfly-vm/mayfly/api"
 )
-
-// checkUTF8 refuses text that JSON would silently change.
-func checkUTF8(texts []string, maps ...map[string]string) error {
-	for _, m := range maps {
-		for key, value := range m {
-			texts = append(texts, key, value)
-		}
-	}
-	for _, text := range texts {
-		if !utf8.ValidString(text) {
-			return api.Errorf(api.ReasonInvalid, "an argument, variable, label, Dockerfile or piece of code is not UTF-8; pass binary data as stdin or as a file")
-		}
-	}
-	return nil
-}
 
 // execRequest asks for base64, so that input and output are exact.
 func execRequest(id string, exec api.ExecRequest, stream bool) (request, error) {

@@ -65,11 +65,7 @@ func (c *Client) UploadArchive(ctx context.Context, id, dir string, archive io.R
 // DownloadArchive reads a directory's contents as a tar archive, which the caller
 // must close. The sandbox wrote it: extract it as you would any stranger's.
 func (c *Client) DownloadArchive(ctx context.Context, id, dir string) (io.ReadCloser, error) {
-	response, err := c.send(ctx, fileRequest(http.MethodGet, id, "/archive", dir, CreateOptions{}))
-	if err != nil {
-		return nil, err
-	}
-	return response.Body, nil
+	return c.open(ctx, fileRequest(http.MethodGet, id, "/archive", dir, CreateOptions{}))
 }
 
 // Stat describes a file, or a link itself.
@@ -115,9 +111,5 @@ func (c *Client) SyncRound(ctx context.Context, id, dir, user, tree string, roun
 	r := fileRequest(http.MethodPost, id, "", dir, CreateOptions{User: user})
 	r.path, r.raw, r.contentType = sandboxPath(id, "/sync"), io.NopCloser(round), "application/octet-stream"
 	r.query.Set("tree", tree)
-	response, err := c.send(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	return response.Body, nil
+	return c.open(ctx, r)
 }

@@ -86,14 +86,5 @@ func (c *Client) Ledger(ctx context.Context, sandboxID string, part Part) (api.F
 
 // ExportLedger returns the ledger, or a period of it, as CSV. The caller must close it.
 func (c *Client) ExportLedger(ctx context.Context, period api.Period) (io.ReadCloser, error) {
-	response, err := c.send(ctx, during(period, get("/v1/usage/export")))
-	if err != nil {
-		return nil, err
-	}
-	return response.Body, nil
-}
-
-// Hosts lists the machines that run sandboxes.
-func (c *Client) Hosts(ctx context.Context) ([]api.Host, error) {
-	return allPages[api.Host](ctx, c, get("/v1/hosts"), 0, 0)
+	return c.open(ctx, during(period, get("/v1/usage/export")))
 }
