@@ -64,12 +64,17 @@ func New(baseURL, apiKey string) (*Client, error) {
 }
 
 // NewWithTransport is New for a caller who carries the requests, as for TLS settings of its own.
+// The URL must be http or https.
 func NewWithTransport(baseURL, apiKey string, transport http.RoundTripper) (*Client, error) {
 	c, err := New(baseURL, apiKey)
-	if err == nil {
-		c.http.Transport = transport
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	if _, overSSH := c.http.Transport.(*sshTransport); overSSH {
+		return nil, errors.New("an ssh URL has a transport of its own; give it to New")
+	}
+	c.http.Transport = transport
+	return c, nil
 }
 
 // NewLocal returns a client for the daemon of a data directory on this machine.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -34,5 +35,11 @@ func TestSSHURLsThatCouldBeOptionsOrShellWordsAreRefused(t *testing.T) {
 		if _, err := New(text, ""); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: got %v, want a word on its %s", text, err, want)
 		}
+	}
+}
+
+func TestAnSSHURLTakesNoTransport(t *testing.T) {
+	if _, err := NewWithTransport("ssh://box", "key", new(http.Transport)); err == nil {
+		t.Error("its requests would go by plain HTTP to another host")
 	}
 }
