@@ -43,7 +43,7 @@ func (c *Client) Settings(ctx context.Context) (api.Settings, error) {
 	return call[api.Settings](ctx, c, get(settingsPath))
 }
 
-// EditSettings changes some of those.
+// EditSettings changes the server's settings that edit has.
 func (c *Client) EditSettings(ctx context.Context, edit api.SettingsEdit) (api.Settings, error) {
 	return call[api.Settings](ctx, c, request{method: http.MethodPatch, path: settingsPath, json: edit})
 }

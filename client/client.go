@@ -1,11 +1,3 @@
-// Package client is the Go SDK for Mayfly.
-//
-//	c, err := client.FromEnv()
-//	sb, err := c.Create(ctx, api.CreateRequest{})
-//	defer c.Destroy(ctx, sb.ID)
-//	out, err := c.Exec(ctx, sb.ID, api.ExecRequest{Cmd: "uname", Args: []string{"-r"}})
-//
-// An error that the server gave is an *api.Error.
 package client
 
 import (
@@ -40,7 +32,8 @@ type Client struct {
 	// OnWait, if set before the first call, is told what the server is busy with
 	// while a call waits: a first-use build, a full queue, or the account's request rate.
 	OnWait func(status string)
-	// Impatient has a call fail at the request rate, as one that streams its body always does.
+	// Impatient has a call that is over the account's request rate fail instead of waiting.
+	// A call that streams its body never waits.
 	Impatient bool
 
 	base, key, socket string

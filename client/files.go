@@ -12,8 +12,6 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 )
 
-// A path in a sandbox is absolute, or relative to its image's WORKDIR. Symbolic links are followed.
-
 // CreateOptions applies to what a call creates.
 type CreateOptions struct {
 	// Mode is the permission bits. Zero means 0644 for a file and 0755 for a directory.

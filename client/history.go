@@ -52,7 +52,7 @@ func (c *Client) SandboxMetrics(ctx context.Context, id string) (api.SandboxMetr
 	return call[api.SandboxMetrics](ctx, c, get(sandboxPath(id, "/metrics")))
 }
 
-// LoadSeries returns those over the last hour.
+// LoadSeries returns a sandbox's use of CPU and memory over the last hour.
 func (c *Client) LoadSeries(ctx context.Context, id string) (api.LoadSeries, error) {
 	return call[api.LoadSeries](ctx, c, get(sandboxPath(id, "/metrics/timeseries")))
 }
@@ -62,7 +62,7 @@ func (c *Client) Metrics(ctx context.Context, period api.Period) (api.Metrics, e
 	return call[api.Metrics](ctx, c, during(period, get("/v1/metrics")))
 }
 
-// MetricsSeries counts them by the hour or the day.
+// MetricsSeries counts the account's sandboxes by the hour or the day.
 func (c *Client) MetricsSeries(ctx context.Context, period api.Period) (api.MetricsSeries, error) {
 	return call[api.MetricsSeries](ctx, c, during(period, get("/v1/metrics/timeseries")))
 }
@@ -77,7 +77,7 @@ func (c *Client) Usage(ctx context.Context, period api.Period) (api.UsageReport,
 	return call[api.UsageReport](ctx, c, during(period, get("/v1/usage")))
 }
 
-// Ledger returns a part of the account's ledger, or with an id of one sandbox's lines.
+// Ledger returns a part of the account's ledger: only one sandbox's lines, unless sandboxID is empty.
 func (c *Client) Ledger(ctx context.Context, sandboxID string, part Part) (api.Feed[api.Entry], error) {
 	r := part.of(get("/v1/usage/ledger"))
 	setIf(r.query, "sandbox_id", sandboxID)

@@ -14,7 +14,7 @@ func (c *Client) PullImage(ctx context.Context, image api.ImageRequest) (api.Ima
 	return call[api.Image](ctx, c, patientPost(imagesPath, image))
 }
 
-// Images lists those that have been pulled or loaded, newest first.
+// Images lists the container images that have been pulled or loaded, newest first.
 func (c *Client) Images(ctx context.Context) ([]api.Image, error) {
 	return allPages[api.Image](ctx, c, get(imagesPath), 0, 0)
 }

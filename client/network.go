@@ -7,7 +7,7 @@ import (
 	"github.com/mayfly-vm/mayfly/api"
 )
 
-// Egress returns a sandbox's rules. None allows all.
+// Egress returns a sandbox's rules. With no rules, it may reach any public address.
 func (c *Client) Egress(ctx context.Context, id string) (api.Egress, error) {
 	return call[api.Egress](ctx, c, get(sandboxPath(id, "/egress")))
 }
@@ -23,7 +23,7 @@ func (c *Client) EgressLog(ctx context.Context, id string) (api.EgressLog, error
 	return call[api.EgressLog](ctx, c, get(sandboxPath(id, "/egress/log")))
 }
 
-// ClearEgressLog empties that log.
+// ClearEgressLog empties a sandbox's egress log.
 func (c *Client) ClearEgressLog(ctx context.Context, id string) (api.EgressLog, error) {
 	return call[api.EgressLog](ctx, c, request{method: http.MethodDelete, path: sandboxPath(id, "/egress/log")})
 }
@@ -38,7 +38,7 @@ func (c *Client) Bandwidth(ctx context.Context, id string) (api.Bandwidth, error
 	return call[api.Bandwidth](ctx, c, get(sandboxPath(id, "/bandwidth")))
 }
 
-// Recharge adds to a sandbox's quota.
+// Recharge adds to a sandbox's bandwidth quota.
 func (c *Client) Recharge(ctx context.Context, id string, bytes int64) (api.Bandwidth, error) {
 	return call[api.Bandwidth](ctx, c, post(sandboxPath(id, "/bandwidth/recharge"), api.RechargeRequest{AddBytes: bytes}))
 }
