@@ -54,7 +54,7 @@ def backoff(failures: int) -> float:
 
 
 class Retries:
-    """Decides that for one request."""
+    """Decides whether one request is sent again, and when."""
 
     def __init__(self, request: Request, most: int) -> None:
         self._request, self._most, self._failures = request, most, 0

@@ -163,7 +163,10 @@ class AsyncTransport:
                 return await upload(self._http, self.endpoint.options, outgoing, request.content)
             return await self._http.handle_async_request(outgoing(body))
         except httpx.RequestError as error:
-            message = f"the server went away before it answered ({error!r}); the call may or may not have happened"
+            message = (
+                f"the server went away before it answered ({error!r}); "
+                "the call may or may not have happened, so look before you repeat it"
+            )
             if never_sent(error):
                 message = f"cannot reach {self.endpoint.name} ({str(error) or 'no answer'}); {self.endpoint.remedy}"
             raise MayflyConnectionError(message) from error

@@ -38,6 +38,7 @@ class Mayfly:
     url and api_key default to MAYFLY_URL and MAYFLY_API_KEY. With neither, it uses the local daemon's socket.
     account, by default MAYFLY_ACCOUNT, is one that an operator acts for.
     on_wait is told why a call is waiting: for a first-use build, say, or to be tried again.
+    max_retries is how often a call is tried again, where that is safe. ssl_context is for a private CA, say.
     """
 
     def __init__(
@@ -211,7 +212,7 @@ class Mayfly:
     def metrics_series(
         self, *, from_: Moment | None = None, to: Moment | None = None, bucket: types.Bucket | None = None
     ) -> types.MetricsSeries:
-        """Counts them by the hour or the day."""
+        """Counts the account's sandboxes by the hour or the day."""
         query = period(from_, to) | {"bucket": bucket}
         return self._transport.fetch(types.MetricsSeries, Request("metrics-timeseries", query=query))
 

@@ -139,7 +139,7 @@ class Sandbox:
             self.edit(disable_timeout=True)
         elif not member and self._found and self.info.timeout_minutes == LEASE_MINUTES:
             raise MayflyError(
-                "it may be on another client's lease, which keep() cannot end; "
+                f"sandbox {self.id} may be on another client's lease, which keep() cannot end; "
                 "once that client has gone, use edit(disable_timeout=True)"
             )
         self._scopes.remove(self.id)
@@ -151,10 +151,15 @@ class Sandbox:
         finish(lambda: self._saw(self._scopes.destroy(self.id)))
 
     def pause(self) -> None:
+        """Returns once its memory, processes and disk are stored."""
         self._saw(self._call("pause-sandbox"))
 
     def resume(self, *, cold_boot: bool = False, last_durable: bool = False, host_id: str = "") -> None:
-        """last_durable goes back to its last state that reached the server's bucket. host_id is for operators."""
+        """Returns once it is ready for commands.
+
+        cold_boot starts it from its disk, without its memory. last_durable goes back to its last state that reached
+        the server's bucket. host_id is for operators.
+        """
         body = {"cold_boot": cold_boot, "last_durable": last_durable, "host_id": host_id}
         self._saw(self._call("resume-sandbox", body))
 
@@ -185,10 +190,12 @@ class Sandbox:
         return decode(types.Snapshot, self._call("create-snapshot", {"name": name, "type": type}))
 
     def rollback(self, snapshot: str | types.Snapshot, *, cold_boot: bool = False) -> None:
+        """Puts a snapshot's state in its place, and leaves it running. A string is the snapshot's id or name."""
         id = snapshot if isinstance(snapshot, str) else snapshot.id
         self._saw(self._call("rollback-sandbox", {"snapshot_id": id, "cold_boot": cold_boot}))
 
     def resize(self, *, disk_mib: int) -> None:
+        """Grows its disk, to a multiple of 10240 MiB."""
         self._saw(self._call("resize-sandbox", {"disk_mib": disk_mib}))
 
     def logs(self) -> types.Logs:
@@ -210,7 +217,7 @@ class Sandbox:
         return decode(types.SandboxMetrics, self._call("sandbox-metrics"))
 
     def metrics_series(self) -> types.LoadSeries:
-        """Those over the last hour."""
+        """Its use of CPU and memory over the last hour."""
         return decode(types.LoadSeries, self._call("sandbox-timeseries"))
 
     # Access token
@@ -223,11 +230,11 @@ class Sandbox:
         return decode(types.NewAccessToken, self._call("rotate-token"))
 
     def token(self) -> types.AccessToken:
-        """Says whether it has one."""
+        """Says whether it has an access token."""
         return decode(types.AccessToken, self._call("get-token"))
 
     def revoke_token(self) -> None:
-        """Ends the token's requests too. It is no error if there is none."""
+        """Ends its access token, and the requests that use it. It is no error if there is none."""
         self._call("revoke-token")
 
     # Disks
@@ -247,6 +254,7 @@ class Sandbox:
     # Network
 
     def egress(self) -> list[str]:
+        """Its egress rules. With none, it may reach any public address."""
         return list((self._call("get-egress"))["egress"])
 
     def set_egress(self, rules: Sequence[str]) -> None:
