@@ -210,7 +210,7 @@ export class Mayfly {
     return this.#transport.call("get-metrics", during(options));
   }
 
-  /** Counts them by the hour or the day. */
+  /** Counts the account's sandboxes by the hour or the day. */
   async metricsSeries(options: SeriesOptions = {}): Promise<Schemas["MetricsSeries"]> {
     return this.#transport.call("metrics-timeseries", during(options));
   }

@@ -46,13 +46,17 @@ export class InvalidError extends ApiError {}
 export class UnauthorizedError extends ApiError {}
 /** The account has run out of credit. */
 export class NoCreditError extends ApiError {}
+/** That path, port or action is not allowed. */
 export class ForbiddenError extends ApiError {}
+/** There is no such sandbox, file or other thing. */
 export class NotFoundError extends ApiError {}
+/** A wait ran out. */
 export class RequestTimeoutError extends ApiError {}
 /** A name is in use, or a sandbox is in the wrong state. */
 export class ConflictError extends ApiError {}
 /** A saved state is damaged, or from another host. */
 export class UnrestorableError extends ApiError {}
+/** The request's body is over a limit. */
 export class TooLargeError extends ApiError {}
 /** Too much stayed in progress through every retry. Nothing was done. */
 export class BusyError extends ApiError {}

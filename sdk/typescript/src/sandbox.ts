@@ -149,7 +149,7 @@ export class Sandbox implements AsyncDisposable {
     return this.#transport.call("get-bandwidth", { path: this.#path, ...only(options) });
   }
 
-  /** Adds to its quota. */
+  /** Adds to its bandwidth quota. */
   async recharge(add_bytes: number, options: CallOptions = {}): Promise<Schemas["Bandwidth"]> {
     return this.#transport.call("recharge-bandwidth", { path: this.#path, body: { add_bytes }, ...only(options) });
   }
@@ -215,7 +215,7 @@ export class Sandbox implements AsyncDisposable {
     return this.#transport.call("sandbox-metrics", { path: this.#path, ...only(options) });
   }
 
-  /** Those over the last hour. */
+  /** Its use of CPU and memory over the last hour. */
   async metricsSeries(options: CallOptions = {}): Promise<Schemas["LoadSeries"]> {
     return this.#transport.call("sandbox-timeseries", { path: this.#path, ...only(options) });
   }
@@ -229,12 +229,12 @@ export class Sandbox implements AsyncDisposable {
     return this.#transport.call("rotate-token", { path: this.#path, ...only(options) });
   }
 
-  /** Says whether it has one. */
+  /** Says whether it has an access token. */
   async token(options: CallOptions = {}): Promise<Schemas["AccessToken"]> {
     return this.#transport.call("get-token", { path: this.#path, ...only(options) });
   }
 
-  /** Ends the token's requests too. It is no error if there is none. */
+  /** Ends its access token, and the requests that use it. It is no error if there is none. */
   async revokeToken(options: CallOptions = {}): Promise<void> {
     await this.#transport.call("revoke-token", { path: this.#path, ...only(options) });
   }
@@ -288,7 +288,7 @@ export class Sandbox implements AsyncDisposable {
   async keep(options: CallOptions = {}): Promise<this> {
     const { signal } = only(options);
     if (found.has(this) && this.info.timeout_minutes === LEASE_MINUTES) {
-      throw new MayflyError("it may be on another client's lease, which keep() cannot end; once that client has gone, use edit({ disable_timeout: true })");
+      throw new MayflyError(`sandbox ${this.id} may be on another client's lease, which keep() cannot end; once that client has gone, use edit({ disable_timeout: true })`);
     }
     const leave = async () => {
       if (this.#lease?.held) await this.edit({ disable_timeout: true, signal });
