@@ -275,7 +275,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Puts a snapshot's state in its place, by that one's id or name. */
-  async rollback(snapshot_id: string, { signal, ...options }: Schemas["ResumeBody"] & CallOptions = {}): Promise<SandboxInfo> {
+  async rollback(snapshot_id: string, { signal, ...options }: Omit<Schemas["RollbackRequest"], "snapshot_id"> & CallOptions = {}): Promise<SandboxInfo> {
     return (this.info = await this.#transport.call("rollback-sandbox", { path: this.#path, body: { ...options, snapshot_id }, signal }));
   }
 
