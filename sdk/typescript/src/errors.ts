@@ -125,7 +125,7 @@ export class ConnectionError extends MayflyError {
   }
 }
 
-const SHOWN_STDERR = 2000;
+const SHOWN_OUTPUT = 2000;
 
 function ending(result: ExecResult): string {
   if (result.error) return `did not start: ${result.error}`;
@@ -137,7 +137,7 @@ function ending(result: ExecResult): string {
 /** A command that was run with `check` did not exit with 0. */
 export class CommandError extends MayflyError {
   constructor(readonly result: ExecResult) {
-    super(`the command ${ending(result)}\n${result.stderr.slice(-SHOWN_STDERR)}`.trimEnd());
+    super(`the command ${ending(result)}\n${(result.stderr || result.stdout).slice(-SHOWN_OUTPUT)}`.trimEnd());
   }
 }
 

@@ -20,6 +20,7 @@ test("exec takes an argv or a line, and any exit is a result", async () => {
     assert.deepEqual([error instanceof CommandError, error.message, error.result.exit_code], [true, "the command exited with 3\noops", 3]);
     return true;
   });
+  await assert.rejects(box.exec("echo 1 failed; exit 1", { check: true }), /exited with 1\n1 failed/);
   await assert.rejects(box.exec(["no-such-program"], { check: true }), /did not start/);
 });
 
