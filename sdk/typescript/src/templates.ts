@@ -1,7 +1,7 @@
 import { only, refuseUnknown, toArchive } from "./arguments.js";
-import { BuildError } from "./errors.js";
+import { BuildError, ConnectionError } from "./errors.js";
 import { routes } from "./generated/routes.js";
-import type { Transport } from "./transport.js";
+import { backOff, type Transport } from "./transport.js";
 import type { Archive, CallOptions, Schemas, Template } from "./types.js";
 
 export interface TemplateOptions extends Omit<Schemas["TemplateBody"], "context">, CallOptions {
@@ -41,14 +41,28 @@ export class Templates {
     refuseUnknown(options, ["on_log", "signal"]);
     const { on_log, signal } = options;
     const { id } = await this.get(template, { signal }); // a name may pass to a later build
-    const { frames } = await this.#transport.lines("template-logs", { path: { template: id }, query: { follow: true }, signal });
-    for await (const frame of frames) {
-      if (frame.final) break;
-      if (!frame.hb) on_log?.(frame.line ?? "");
-    }
+    for await (const line of this.#follow(id, signal)) on_log?.(line);
     const built = await this.get(id, { signal });
     if (built.status !== "ready") throw new BuildError(built);
     return built;
+  }
+
+  /** Gives each line of a build's log once, until the build ends. After a broken connection the log starts again. */
+  async *#follow(id: string, signal?: AbortSignal): AsyncGenerator<string> {
+    for (let passed = 0, failures = 0; ; await backOff(failures, signal)) {
+      const { frames } = await this.#transport.lines("template-logs", { path: { template: id }, query: { follow: true }, signal });
+      try {
+        let seen = 0;
+        for await (const frame of frames) {
+          if (frame.final) return;
+          if (frame.hb || ++seen <= passed) continue;
+          [passed, failures] = [seen, 0];
+          yield frame.line ?? "";
+        }
+      } catch (error) {
+        if (!(error instanceof ConnectionError) || failures++ >= this.#transport.retries) throw error;
+      }
+    }
   }
 
   /** Its log so far: that of every attempt, or of one. */

@@ -222,3 +222,15 @@ test("output is the same wherever its frames and its packets are cut", async (t)
     }
   }
 });
+
+test("the wait for a build outlasts a broken log, and repeats no line", async (t) => {
+  const logs = [[{ line: "a" }, { hb: true }], [{ line: "a" }, { line: "b" }, { final: true }]];
+  const { client } = await mock(t, (request, response) => {
+    if (!request.url.includes("/logs")) return succeed(response, { id: "tpl", status: "ready" });
+    response.writeHead(200, { "Content-Type": "application/x-ndjson" });
+    response.end(logs.shift().map((frame) => `${JSON.stringify(frame)}\n`).join(""));
+  });
+  const lines = [];
+  assert.equal((await client.templates.wait("name", { on_log: (line) => lines.push(line) })).status, "ready");
+  assert.deepEqual(lines, ["a", "b"]);
+});
