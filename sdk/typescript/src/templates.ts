@@ -49,7 +49,7 @@ export class Templates {
 
   /** Gives each line of a build's log once, until the build ends. After a broken connection the log starts again. */
   async *#follow(id: string, signal?: AbortSignal): AsyncGenerator<string> {
-    for (let passed = 0, failures = 0; ; await backOff(failures, signal)) {
+    for (let passed = 0, failures = 0; ; ) {
       const { frames } = await this.#transport.lines("template-logs", { path: { template: id }, query: { follow: true }, signal });
       try {
         let seen = 0;
@@ -62,6 +62,7 @@ export class Templates {
       } catch (error) {
         if (!(error instanceof ConnectionError) || failures++ >= this.#transport.retries) throw error;
       }
+      await backOff(failures, signal);
     }
   }
 
