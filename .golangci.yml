@@ -22,6 +22,7 @@ linters:
           deny: &ours [{pkg: github.com/mayfly-vm/mayfly, desc: see docs/architecture.md}]
           allow:
             - github.com/mayfly-vm/mayfly/api
+            - github.com/mayfly-vm/mayfly/client
             - github.com/mayfly-vm/mayfly/internal/dirs
             - github.com/mayfly-vm/mayfly/internal/fsutil
         cli:
