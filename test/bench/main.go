@@ -128,8 +128,10 @@ func run(ctx context.Context) (err error) {
 			continue
 		}
 		fmt.Fprintln(os.Stderr, "bench:", step.name)
+		before := *r
 		if err := step.measure(ctx, server); err != nil {
-			return fmt.Errorf("%s: %w", step.name, err)
+			// The steps before it may have taken an hour.
+			return errors.Join(fmt.Errorf("%s: %w", step.name, err), before.print())
 		}
 	}
 	return r.print()
