@@ -130,7 +130,7 @@ func (h *Host) buildBase(ctx context.Context, spec Template, progress image.Prog
 	b.snapshot, err = snapshot.Write(dir, origin, func(s *snapshot.Snapshot) error {
 		s.ToolVersion = vmm.Quote(equipped.Version)
 		if err := v.Save(ctx, s.Saved()); err != nil {
-			return err
+			return monitorError{err}
 		}
 		return os.Rename(v.disk(), s.Disk())
 	})

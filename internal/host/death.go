@@ -13,18 +13,43 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/vmm"
 )
 
-// deathWait is how long a failed call waits to learn whether its VM has died.
-const deathWait = time.Second
+const (
+	// deathWait is how long a failed call waits to learn whether its VM has died.
+	deathWait = time.Second
+	// sharedAttempts bounds the tries at work that many callers may be waiting for.
+	sharedAttempts = 3
+)
+
+// monitorError is of a VM whose monitor did not start or save, or ended through no doing of its guest.
+type monitorError struct{ error }
+
+func (e monitorError) Unwrap() error { return e.error }
+
+// persist does work that has a VM of its own, and again if that VM's monitor fails.
+func (h *Host) persist(ctx context.Context, work func() error) error {
+	for attempt := 1; ; attempt++ {
+		err := work()
+		_, lost := errors.AsType[monitorError](hostError(err)) // not for a full disk
+		if !lost || attempt == sharedAttempts || ctx.Err() != nil {
+			return err
+		}
+		h.Log.Warn("trying again, with another VM", "error", err)
+	}
+}
 
 // explain adds to the error of a call the reason why the VM died, if it has.
 func (v *vm) explain(err error) error {
 	if v.VM == nil || errors.Is(err, context.Canceled) || errors.Is(err, errClosed) {
 		return err
 	}
-	if cause, dead := v.death(); dead {
-		return fmt.Errorf("%w: %s", err, cause)
+	cause, dead := v.death()
+	if !dead {
+		return err
 	}
-	return err
+	if err = fmt.Errorf("%w: %s", err, cause); IsGuestCause(cause) {
+		return err
+	}
+	return monitorError{err}
 }
 
 // death waits briefly for a VM that has stopped answering to be found dead.

@@ -79,7 +79,11 @@ func (h *Host) calibrate(t *template, b *base) {
 	defer h.mu.Unlock()
 	started := h.background(func() {
 		defer close(done)
-		factor, err := h.measureSlowdown(h.ctx, t, b)
+		var factor float64
+		err := h.persist(h.ctx, func() (err error) {
+			factor, err = h.measureSlowdown(h.ctx, t, b)
+			return err
+		})
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.factor, c.err = factor, err; err != nil {
@@ -99,6 +103,14 @@ func (h *Host) measureSlowdown(ctx context.Context, t *template, b *base) (float
 		return 0, err
 	}
 	defer h.discard(v)
+	factor, err := compareSpeeds(ctx, v, b.tools)
+	if err != nil {
+		return 0, v.explain(err)
+	}
+	return factor, nil
+}
+
+func compareSpeeds(ctx context.Context, v *vm, tools *image.Tools) (float64, error) {
 	meter, err := v.Meter()
 	if err != nil {
 		return 0, err
@@ -115,7 +127,7 @@ func (h *Host) measureSlowdown(ctx context.Context, t *template, b *base) (float
 	pinErr := meter.ShareCore(func() {
 		for err == nil && (len(guestDone) == 0 || len(native) == 0) {
 			var rounds []float64
-			rounds, err = nativeRounds(ctx, b.tools)
+			rounds, err = nativeRounds(ctx, tools)
 			native = append(native, rounds...)
 			time.Sleep(nativePause)
 		}

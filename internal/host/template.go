@@ -121,7 +121,10 @@ func (h *Host) startBuild(spec Template) *build {
 	}
 	started := h.background(func() {
 		defer cancel()
-		b.base, b.err = h.buildBase(ctx, spec, progress)
+		b.err = h.persist(ctx, func() (err error) {
+			b.base, err = h.buildBase(ctx, spec, progress)
+			return err
+		})
 		if b.err = hostError(b.err); b.err != nil && ctx.Err() == nil && api.ReasonOf(b.err) != api.ReasonInvalid {
 			h.Log.Error("cannot prepare an image", "image", spec.Image, "error", b.err)
 		}

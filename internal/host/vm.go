@@ -136,7 +136,7 @@ func (h *Host) launch(ctx context.Context, spec Template, b *base, urgent bool, 
 	}
 	if err != nil {
 		monitor.Kill()
-		return nil, err
+		return nil, monitorError{err}
 	}
 	crash.Point("monitor started")
 	v.agent = protocol.NewClient(v.Dial)

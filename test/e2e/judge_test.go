@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -284,4 +285,27 @@ func TestJudgeQueueIsBounded(t *testing.T) {
 		live, err := srv.Live()
 		return err == nil && len(live) == 0
 	})
+}
+
+func TestPreparingOutlastsKilledMonitors(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t, "--pool-max", "0")
+	request := api.JudgeRequest{Preload: []string{"colorsys"}} // so that it has no snapshot yet
+	prepared := make(chan error, 1)
+	go func() {
+		_, err := s.Client.PrepareJudge(t.Context(), request)
+		prepared <- err
+	}()
+	for _, step := range []string{"a snapshot for the judge", "measuring the guest's speed"} {
+		eventually(t, "a VM to kill, for "+step, func() (killed bool) {
+			if strings.Contains(send(t, s, "POST", "/v1/judge/prepare", encode(request), "Prefer", "wait=0").body, step) {
+				for _, pid := range s.Guests() {
+					killed = syscall.Kill(pid, syscall.SIGKILL) == nil
+				}
+			}
+			return killed
+		})
+	}
+	check(t, <-prepared)
+	equal(t, "second tries", strings.Count(s.Log(), "trying again, with another VM"), 2)
 }

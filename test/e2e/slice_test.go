@@ -23,7 +23,7 @@ var wholeOnly = []string{
 	"TestAsTimePasses", "TestConflictingCallsEndInALegalState", "TestRunsSandboxGoesAfterItsClientIsKilled", "TestIdleExitWaitsForSandboxes",
 	// Scoring
 	"TestEvalOurExamples", "TestEvalTasksWithASetup", "TestEvalPlus", "TestEvalBash", "TestEvalReferenceExample", "TestEvalMBPPsOwnSolutions", "TestEvalFromFencesToAShell", "TestVerdictsDoNotDependOnLoad",
-	"TestVerdictsHaveTimeMemoryAndOutput", "TestRightProgramsAreNotFailed", "TestJudgeWaitsForRoom",
+	"TestVerdictsHaveTimeMemoryAndOutput", "TestRightProgramsAreNotFailed", "TestJudgeWaitsForRoom", "TestPreparingOutlastsKilledMonitors",
 	// Limits
 	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestLedgerUnderRandomLifecyclesAndKills", "TestTheCPURule", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
 	"TestShapeLimits", "TestSlowAndVanishedClients", "TestGuestOutOfMemory", "TestBandwidthQuota", "TestTheTimeOfHooksIsMetered",
