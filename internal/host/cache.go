@@ -68,8 +68,8 @@ type cached struct {
 // needs. It returns the images that it deleted, and whether one was spared only for being in use.
 func (h *Host) Trim(_ context.Context, wanted Wanted) (deleted []string, again bool, err error) {
 	h.dropWhere(func(t Template) bool {
-		_, named := wanted.Images[t.Image]
-		return (t.StartOf != "" && !wanted.Templates[t.StartOf]) || (image.IsUsers(t.Image) && !named && t.Saved == "")
+		_, named := wanted.image(t.Image)
+		return (t.StartOf != "" && !wanted.template(t.StartOf)) || (image.IsUsers(t.Image) && !named && t.Saved == "")
 	})
 	all, needed, err := h.survey(wanted)
 	if err != nil {
@@ -82,6 +82,9 @@ func (h *Host) Trim(_ context.Context, wanted Wanted) (deleted []string, again b
 	for _, budgeted := range []bool{false, true} { // first those that nothing names
 		for _, one := range all {
 			pinned, named := wanted.Images[one.image]
+			if one.image != "" && h.hasImage(one.image) { // a damaged one is in no inventory, and has not just come
+				pinned, named = wanted.image(one.image)
+			}
 			if pinned || needed(one.image) || budgeted != (named || one.image == "") || (budgeted && over <= 0) {
 				continue
 			}
@@ -139,7 +142,7 @@ func (h *Host) survey(wanted Wanted) (all []*cached, needed func(image string) b
 			allKnown = allKnown && (isBase(name) || !h.hasSaved(name))
 		case isSaved(name):
 			inUse[h.localName(s.Image)] = true
-		case s.StartOf != "" && !wanted.Templates[s.StartOf]:
+		case s.StartOf != "" && !wanted.template(s.StartOf):
 			err = errors.Join(err, os.RemoveAll(dir))
 		case images[s.Image.Name] != nil:
 			one := images[s.Image.Name]

@@ -4,6 +4,7 @@ package host
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -117,6 +118,26 @@ type Wanted struct {
 	Templates, Uploads map[string]bool
 	// AsOf is when the records were read. An image that has been used since is spared.
 	AsOf time.Time
+	// about, if set, is all that the records were asked about.
+	about *Inventory
+}
+
+// About limits w to what is in an inventory, and so spares whatever has come since or is on its way.
+func (w Wanted) About(asked Inventory) Wanted {
+	w.about = &asked
+	return w
+}
+
+func (w Wanted) image(name string) (pinned, named bool) {
+	if w.about != nil && !slices.Contains(w.about.Images, name) {
+		return true, true
+	}
+	pinned, named = w.Images[name]
+	return pinned, named
+}
+
+func (w Wanted) template(id string) bool {
+	return w.Templates[id] || (w.about != nil && !slices.Contains(w.about.Templates, id))
 }
 
 // UploadSpec names a saved state or a user's image.

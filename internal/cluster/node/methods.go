@@ -5,7 +5,6 @@ package node
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/mayfly-vm/mayfly/api"
@@ -217,22 +216,8 @@ var (
 	DropUpload  = action("drop upload", func(ctx context.Context, n *Node, b Blob) error { return n.host.DropUpload(ctx, b.Owner, b.ID) })
 )
 
-// trim spares whatever has come since the inventory that the records were asked about.
 func (n *Node) trim(ctx context.Context, t Trimming) error {
-	present, err := n.host.Inventory(ctx)
-	if err != nil {
-		return err
-	}
-	spare := func(wanted map[string]bool, now, before []string) {
-		for _, name := range now {
-			if !slices.Contains(before, name) {
-				wanted[name] = true
-			}
-		}
-	}
-	spare(t.Wanted.Images, present.Images, t.Of.Images)
-	spare(t.Wanted.Templates, present.Templates, t.Of.Templates)
 	t.Wanted.AsOf = time.Now()
-	_, _, err = n.host.Trim(ctx, t.Wanted)
+	_, _, err := n.host.Trim(ctx, t.Wanted.About(t.Of))
 	return err
 }
