@@ -82,6 +82,7 @@ func TestTheTarball(t *testing.T) {
 
 	contains(t, "a relative PREFIX", sh(t, `! DESTDIR=$2 PREFIX=here "$1/install"`, unpacked, dest), "absolute path")
 	contains(t, "an unknown flag", sh(t, `! DESTDIR=$2 "$1/install" --prefix=/usr`, unpacked, dest), "usage:")
+	contains(t, "removing with another PREFIX", sh(t, `! DESTDIR=$2 "$1/install" --remove`, unpacked, dest), "set PREFIX")
 	sh(t, install+" --remove", unpacked, dest)
 	_ = fs.WalkDir(os.DirFS(dest), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() || strings.Contains(path, "mayfly") {
