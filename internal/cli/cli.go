@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/signal"
 	"strings"
@@ -83,6 +84,7 @@ neither set they go to the local daemon, which root starts on demand, and which
 members of the group mayfly may use. MAYFLY_URL=ssh://HOST reaches that of another
 machine. An operator sets MAYFLY_ACCOUNT to act for another account.`,
 		Version: version.Version, SilenceErrors: true, SilenceUsage: true,
+		DisableSuggestions: true, SuggestionsMinimumDistance: 2, // pointer makes them
 	}
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(a.runCommand(), a.tryCommand(), a.evalCommand(), a.sandboxCommand(), a.templateCommand(), a.imageCommand(), a.systemCommand(), a.mcpCommand(), versionCommand())
@@ -91,6 +93,9 @@ machine. An operator sets MAYFLY_ACCOUNT to act for another account.`,
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
 	help.Args = knownTopic
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args, completion.RunE = nil, helpOrRefuse
 	return root
 }
 
@@ -116,6 +121,10 @@ func remedy(err error) string {
 	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	switch {
 	case errors.Is(err, client.ErrSSH): // which has its own
+	case api.ReasonOf(err) == api.ReasonUnauthorized && strings.HasPrefix(os.Getenv("MAYFLY_URL"), "ssh://"):
+		return "; ssh:// needs no key, so you may unset MAYFLY_API_KEY"
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return "; if the server has no TLS, MAYFLY_URL must begin with http://"
 	case untrusted:
 		return "; if the server's certificate is a private one, set SSL_CERT_FILE to its CA's file"
 	case errors.Is(err, client.ErrNotMayfly) && strings.Contains(err.Error(), "http://") && strings.Contains(err.Error(), "400 Bad Request"):
@@ -138,15 +147,7 @@ func usageError(cmd *cobra.Command, err error) error {
 
 // group is a command that only holds verbs.
 func group(name, short string, verbs ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: short, SuggestionsMinimumDistance: 1,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			return unknownVerb(cmd, args[0])
-		},
-	}
+	cmd := &cobra.Command{Use: name, Short: short, SuggestionsMinimumDistance: 1, RunE: helpOrRefuse}
 	cmd.SetFlagErrorFunc(func(failed *cobra.Command, err error) error {
 		if failed == cmd && cmd.Flags().NArg() > 0 { // the flag is that verb's, if any's
 			return unknownVerb(cmd, cmd.Flags().Arg(0))
@@ -224,9 +225,12 @@ func (a *app) connect(ctx context.Context) (*client.Client, error) {
 	}
 	c.OnWait = a.status.show
 	if c.Local() && c.Health(ctx) != nil {
-		return c, a.StartDaemon(ctx)
+		err = a.StartDaemon(ctx)
 	}
-	return c, nil
+	if err != nil && os.Geteuid() != 0 && !strings.Contains(err.Error(), "MAYFLY_URL") {
+		err = fmt.Errorf("%w; or set MAYFLY_URL to use a server", err)
+	}
+	return c, err
 }
 
 func versionCommand() *cobra.Command {

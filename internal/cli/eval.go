@@ -66,11 +66,14 @@ when it is started again. The exit status is 1 if a sample could not be judged.`
 			}
 			return arguments(1, 1)(cmd, args)
 		},
+		// Otherwise its verbs would be all that a shell offers.
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}
 	cmd.AddCommand(compareCommand(), reportCommand(), a.debugCommand())
 	flags, o := cmd.Flags(), &e.options
 	flags.StringVar(&e.problemsPath, "problems", "", "the `file` or directory of problems, or one of humaneval, mbpp and mbpp-sanitized")
 	flags.StringVar(&o.Isolation, "isolation", api.IsolationVM, "the `kind`: vm, a fresh VM for each sample; or process, a fresh process in a shared VM, which is quicker")
+	_ = cmd.RegisterFlagCompletionFunc("isolation", cobra.FixedCompletions([]string{api.IsolationVM, api.IsolationProcess}, cobra.ShellCompDirectiveNoFileComp))
 	flags.StringVar(&o.Rootfs, "rootfs", "", rootfsUsage+" (default: one that has the language)")
 	flags.StringVar(&o.Shape, "shape", "", "`shape` (size) of the VMs; see 'mayfly sandbox shapes' (default "+api.DefaultShape+")")
 	flags.StringVar(&o.Setup, "setup", "", "a shell `command` to run once, as root and with a network, such as 'pip install numpy'")

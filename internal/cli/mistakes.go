@@ -27,9 +27,29 @@ func flagError(cmd *cobra.Command, err error) error {
 	return usageError(cmd, err)
 }
 
+// helpOrRefuse is the body of a command that only holds verbs.
+func helpOrRefuse(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	return unknownVerb(cmd, args[0])
+}
+
+// nearVerbs adds to cobra's suggestions the verbs that have the same letters.
+func nearVerbs(group *cobra.Command, typed string) []string {
+	letters := func(word string) string { return string(slices.Sorted(slices.Values([]rune(word)))) }
+	near := group.SuggestionsFor(typed)
+	for _, verb := range group.Commands() {
+		if verb.IsAvailableCommand() && letters(verb.Name()) == letters(typed) {
+			near = append([]string{verb.Name()}, near...)
+		}
+	}
+	return near
+}
+
 func unknownVerb(group *cobra.Command, verb string) error {
 	typed := strings.TrimPrefix(group.CommandPath(), "mayfly ") + " " + verb
-	if near := group.SuggestionsFor(verb); len(near) > 0 {
+	if near := nearVerbs(group, verb); len(near) > 0 {
 		return fmt.Errorf("there is no `%s`; did you mean `%s`?", typed, near[0])
 	}
 	return usageError(group, fmt.Errorf("this version of Mayfly has no `%s`", typed))
@@ -59,6 +79,9 @@ func pointer(cmd *cobra.Command, err error) string {
 	if match := unknownCommand.FindStringSubmatch(err.Error()); match != nil {
 		if verb, rest, _ := cmd.Root().Find([]string{"sandbox", match[1]}); len(rest) == 0 {
 			return fmt.Sprintf("; did you mean `%s`?", verb.CommandPath())
+		}
+		if near := nearVerbs(cmd.Root(), match[1]); len(near) > 0 {
+			return fmt.Sprintf("; did you mean `mayfly %s`?", near[0])
 		}
 		return "; see `mayfly --help`"
 	}

@@ -41,7 +41,7 @@ func printTransfer(format *format, result api.Upload) error {
 func (a *app) pushCommand() *cobra.Command {
 	var user string
 	cmd := &cobra.Command{
-		Use: "push SANDBOX SOURCE DESTINATION", Short: "Copy a file or a directory into a sandbox", Args: arguments(3, 3),
+		Use: "push SANDBOX SOURCE DESTINATION", SuggestFor: []string{"cp", "copy"}, Short: "Copy a file or a directory into a sandbox", Args: arguments(3, 3),
 		Long: "Copy a file or a directory into a sandbox. A SOURCE of - is stdin." + transferRules,
 	}
 	explain(cmd, "", "mayfly sandbox push work ./project /srv/", "echo hello | mayfly sandbox push work - /tmp/hello.txt")

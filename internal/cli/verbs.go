@@ -54,6 +54,9 @@ func commandAfterDash(least int) cobra.PositionalArgs {
 }
 
 func hintAtDash(cmd *cobra.Command, err error) error {
+	if strings.HasSuffix(err.Error(), " in -it") || strings.HasSuffix(err.Error(), " in -ti") {
+		return usageError(cmd, fmt.Errorf("%w; for a terminal, use `mayfly sandbox shell`", err))
+	}
 	return usageError(cmd, fmt.Errorf("%w; if it is the command's, put -- before the command", err))
 }
 

@@ -34,6 +34,9 @@ func doctorCommand() *cobra.Command {
 			if err := requirePlatform(); err != nil {
 				return clientDoctor(cmd.Context(), err, asJSON)
 			}
+			if os.Geteuid() != 0 && os.Getenv("MAYFLY_URL") != "" {
+				return printFindings([]check{serverCheck(cmd.Context())}, asJSON, "the server of MAYFLY_URL cannot be used; unset that to check this machine")
+			}
 			if _, err := os.Stat(p.data); os.Geteuid() != 0 && !errors.Is(err, os.ErrNotExist) {
 				return userDoctor(cmd.Context(), p.data, asJSON)
 			}
@@ -110,6 +113,9 @@ func describeFirecracker(ctx context.Context, p places) string {
 }
 
 func describeDaemon(ctx context.Context, dataDir string) (string, error) {
+	if os.Geteuid() != 0 {
+		return describeSharedDaemon(ctx, dataDir)
+	}
 	switch pid, err := daemonPID(dataDir); {
 	case err != nil:
 		return "", err

@@ -69,24 +69,28 @@ func requirePlatform() error { return canHost(runtime.GOOS, runtime.GOARCH) }
 func clientDoctor(ctx context.Context, unsupported error, asJSON bool) error {
 	checks := []check{{"platform", func() (string, error) { return "", unsupported }}}
 	if os.Getenv("MAYFLY_URL") != "" {
-		checks = append(checks, check{"server", func() (string, error) {
-			c, err := client.FromEnv()
-			if err != nil {
-				return "", fmt.Errorf("MAYFLY_URL: %w", err)
-			}
-			defer c.Close()
-			ctx, cancel := context.WithTimeout(ctx, time.Minute)
-			defer cancel()
-			who, err := c.Whoami(ctx)
-			return fmt.Sprintf("that of MAYFLY_URL answers, and you are %+.64q there", who.UserID), err
-		}})
+		checks = append(checks, serverCheck(ctx))
 	}
 	return printFindings(checks, asJSON, "this machine can only be a client")
+}
+
+func serverCheck(ctx context.Context) check {
+	return check{"server", func() (string, error) {
+		c, err := client.FromEnv()
+		if err != nil {
+			return "", fmt.Errorf("MAYFLY_URL: %w", err)
+		}
+		defer c.Close()
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		who, err := c.Whoami(ctx)
+		return fmt.Sprintf("that of MAYFLY_URL answers, and you are %+.64q there", who.UserID), err
+	}}
 }
 
 func describeServer(info api.SystemInfo) string {
 	if info.Emulated {
 		info.VMM += ", emulating"
 	}
-	return fmt.Sprintf("version %s, on %s; sandboxes: %d, warm VMs: %d", info.Version, info.VMM, info.Sandboxes, info.Pooled)
+	return fmt.Sprintf("version %s, on %s; running sandboxes: %d, warm VMs: %d", info.Version, info.VMM, info.Sandboxes, info.Pooled)
 }

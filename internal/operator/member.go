@@ -16,8 +16,6 @@ import (
 	"github.com/mayfly-vm/mayfly/internal/fsutil"
 )
 
-const orAServer = "or set MAYFLY_URL to use a server"
-
 // reachDaemon tells a user who is not root why the daemon's socket does not open, if it does not.
 func reachDaemon(ctx context.Context, dataDir string) error {
 	socket := dirs.Socket(dataDir)
@@ -26,14 +24,14 @@ func reachDaemon(ctx context.Context, dataDir string) error {
 		return conn.Close()
 	}
 	if !errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("no daemon is running in %s, and only root can start one; run `%s`, %s", dataDir, startCommand(), orAServer)
+		return fmt.Errorf("no daemon is running in %s, and only root can start one; run `%s`", dataDir, startCommand())
 	}
 	info, err := os.Stat(socket)
 	if err != nil {
 		info, err = os.Stat(dataDir)
 	}
 	if err != nil || groupOf(info) == 0 || info.Mode()&0o030 == 0 {
-		return fmt.Errorf("the daemon of %s is open only to root; run this with sudo, %s. One that is started once there is a group %s lets that in", dataDir, orAServer, defaultGroup)
+		return fmt.Errorf("the daemon of %s is open only to root; run this with sudo, or make the group %s, join it, and restart the daemon", dataDir, defaultGroup)
 	}
 	gid := strconv.Itoa(groupOf(info))
 	name, account := gid, "$USER"
@@ -46,7 +44,7 @@ func reachDaemon(ctx context.Context, dataDir string) error {
 		}
 		account = me.Username
 	}
-	return fmt.Errorf("the local daemon is for root and the group %s; join that with `sudo usermod -aG %[1]s %s` and log in again, %s", name, account, orAServer)
+	return fmt.Errorf("the local daemon is for root and the group %s; join that with `sudo usermod -aG %[1]s %s` and log in again", name, account)
 }
 
 // startCommand starts a daemon that stays.

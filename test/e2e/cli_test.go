@@ -184,6 +184,8 @@ func TestSandboxVerbs(t *testing.T) {
 	contains(t, "rootfs", mayfly(t, "sandbox", "rootfs").ok(t), "base", "Debian 13")
 	contains(t, "version", mayfly(t, "version", "--json").ok(t), `"version"`)
 
+	contains(t, "completing a name", mayfly(t, "__complete", "sandbox", "exec", "ver").stdout, "verbs\n", ":4\n")
+	equal(t, "completing a file of samples", mayfly(t, "__complete", "eval", "sam").stdout, ":0\n")
 	mayfly(t, "sandbox", "exec", "verbs", "grep", "-e", "x=y", "f").failed(t, 125, "put -- before")
 	mayfly(t, "sandbox", "create", "--disk", "data").failed(t, 1, "--disk", "DISK:/PATH")
 	mayfly(t, "sandbox", "desktop", "verbs").failed(t, 1, "no `sandbox desktop`")

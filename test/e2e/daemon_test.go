@@ -258,16 +258,18 @@ func TestUnfitHostsAreToldWhatToDo(t *testing.T) {
 	fresh := func(args ...string) *cli {
 		return newCLI(t, args...).env("MAYFLY_URL=", "MAYFLY_API_KEY=", "MAYFLY_DATA_DIR="+dir+"/data", "MAYFLY_CACHE_DIR="+dir+"/cache")
 	}
-	asNobody := func(args ...string) outcome {
-		c := fresh(args...)
+	nobodyRuns := func(c *cli) outcome {
 		c.Path, c.Dir, c.SysProcAttr = lone, "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		return c.run()
 	}
+	asNobody := func(args ...string) outcome { return nobodyRuns(fresh(args...)) }
+	contains(t, "doctor, with a server", nobodyRuns(newCLI(t, "doctor")).ok(t), "MAYFLY_URL answers")
+	newCLI(t, "whoami").env("MAYFLY_URL="+strings.Replace(srv.URL, "http:", "https:", 1)).run().failed(t, 1, "must begin with http://")
 	asNobody("serve").failed(t, 1, "needs root", "sudo")
 	asNobody("run", "true").failed(t, 125, "sudo", "MAYFLY_URL")
 	doctor := asNobody("doctor")
 	equal(t, "doctor's status", doctor.status, 1)
-	contains(t, "doctor", doctor.stdout, "FAIL  privileges", "FAIL  guest agent", "make build")
+	contains(t, "doctor", doctor.stdout, "FAIL  privileges", "FAIL  guest agent", "make build", "FAIL  daemon", "only root can start")
 
 	const install = "apt-get install mmdebstrap"
 	fresh("serve").env("PATH=/nonexistent").run().failed(t, 1, "not on PATH", install)

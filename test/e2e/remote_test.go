@@ -175,12 +175,16 @@ func TestAnotherMachineBySSH(t *testing.T) {
 	equal(t, "the next call", b.sh("echo again"), "again")
 
 	// This is what the other SDKs advise.
-	forward, near := exec.Command("ssh", "-N", "-L", m.dir+"/near/mayfly.sock:"+m.dir+"/data/mayfly.sock", "ann@far"), client.NewLocal(m.dir+"/near")
-	check(t, forward.Start())
-	check(t, errors.Join(testbed.Await(func() error { return near.Health(t.Context()) }), forward.Process.Kill()))
-	_ = forward.Wait()
+	for range 2 { // the first leaves its socket behind
+		forward := exec.Command("ssh", "-N", "-o", "StreamLocalBindUnlink=yes", "-L", m.dir+"/near/mayfly.sock:"+m.dir+"/data/mayfly.sock", "ann@far")
+		check(t, forward.Start())
+		near := client.NewLocal(m.dir + "/near")
+		check(t, errors.Join(testbed.Await(func() error { return near.Health(t.Context()) }), forward.Process.Kill()))
+		_ = forward.Wait()
+	}
+	ann("whoami").env("MAYFLY_API_KEY=stale").run().failed(t, 1, "unset MAYFLY_API_KEY")
 
 	ann("sandbox", "rm", id).run().ok(t)
 	newCLI(t, "stop").local(s).run().ok(t)
-	ann("run", "true").run().failed(t, 125, "by ssh to far: no daemon is running", "sudo")
+	ann("run", "true").run().failed(t, 125, "by ssh to far: no daemon is running", "sudo", "on that machine")
 }

@@ -37,7 +37,7 @@ func generate(share string) error {
 		}
 	}
 	root := cli.Commands(cli.Platform{Commands: operator.Commands(), ImageCommands: operator.ImageCommands(), AdminCommands: operator.AdminCommands()})
-	root.InitDefaultCompletionCmd()
+	root.Long += "\n\nThe manual is installed in share/doc/mayfly, beneath /usr or /usr/local."
 	guest := &cobra.Command{
 		Use: "mayfly-guest", Short: "Process 1 and agent of every Mayfly VM",
 		Long: "mayfly puts this program into each VM, and looks for it in its own directory. It does nothing on the host.",
