@@ -96,6 +96,7 @@ machine. An operator sets MAYFLY_ACCOUNT to act for another account.`,
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Args, completion.RunE = nil, helpOrRefuse
+	addCompletions(root)
 	return root
 }
 

@@ -25,7 +25,7 @@ func (a *app) sandboxCommand() *cobra.Command {
 	cmd.Aliases = []string{"sb"}
 	explain(cmd, "A sandbox is a microVM. The verbs take one by its id or its name.",
 		"mayfly sandbox create --name work", "mayfly sandbox exec work -- uname -a", "mayfly sandbox rm work")
-	return completeSandboxes(defineTerms(cmd))
+	return defineTerms(cmd)
 }
 
 var sandboxID = regexp.MustCompile(`^sb-[0-9a-z]{26}$`)

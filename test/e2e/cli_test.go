@@ -185,6 +185,9 @@ func TestSandboxVerbs(t *testing.T) {
 	contains(t, "version", mayfly(t, "version", "--json").ok(t), `"version"`)
 
 	contains(t, "completing a name", mayfly(t, "__complete", "sandbox", "exec", "ver").stdout, "verbs\n", ":4\n")
+	equal(t, "completing a shape", mayfly(t, "__complete", "run", "--shape", api.DefaultShape).stdout, api.DefaultShape+"\n:4\n")
+	equal(t, "completing an image", mayfly(t, "__complete", "sandbox", "create", "--rootfs", "devb").stdout, "devbox:1\n:0\n")
+	equal(t, "completing an image's file", mayfly(t, "__complete", "eval", "--rootfs", "./").stdout, ":0\n")
 	equal(t, "completing a file of samples", mayfly(t, "__complete", "eval", "sam").stdout, ":0\n")
 	mayfly(t, "sandbox", "exec", "verbs", "grep", "-e", "x=y", "f").failed(t, 125, "put -- before")
 	mayfly(t, "sandbox", "create", "--disk", "data").failed(t, 1, "--disk", "DISK:/PATH")
