@@ -45,7 +45,7 @@ func wantInstalled(t *testing.T, tree, prefix, zsh string) {
 		"share/zsh/" + zsh + "/_mayfly":               "#compdef mayfly",
 		"share/fish/vendor_completions.d/mayfly.fish": "complete -c mayfly",
 		"share/man/man1/mayfly.1.gz":                  "mayfly-eval(1)",
-		"share/man/man1/mayfly-sandbox-exec.1.gz":     "--timeout",
+		"share/man/man1/mayfly-sandbox-exec.1.gz":     "--timeout duration",
 		"share/man/man1/mayfly-serve.1.gz":            "--socket-group",
 		"share/man/man1/mayfly-guest.1.gz":            "Process 1",
 		"share/mayfly/examples/eval/samples.jsonl":    "example/clamp",

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -52,14 +53,27 @@ func generate(share string) error {
 // literal keeps help's text, which cobra takes for Markdown, as it is.
 var literal = strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "<", `\<`, ">", `\>`, "[", `\[`, "~", `\~`)
 
-func writePages(dir string, cmd *cobra.Command) error {
-	cmd.DisableAutoGenTag, cmd.Long = true, literal.Replace(cmd.Long)
-	cmd.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
-		value, usage := pflag.UnquoteUsage(f)
-		if f.Usage = literal.Replace(usage); value != "" && f.DefValue == "[]" {
-			f.DefValue = ""
+// describeFlags words a command's flags as --help does, and hides them from cobra, which would leave out their arguments' names.
+func describeFlags(cmd *cobra.Command) string {
+	var options strings.Builder
+	cmd.InitDefaultHelpFlag()
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+		alone := pflag.NewFlagSet("", pflag.ContinueOnError)
+		alone.AddFlag(f)
+		if name, usage, shown := strings.Cut(strings.TrimSpace(alone.FlagUsages()), "  "); shown {
+			fmt.Fprintf(&options, "**%s**\n\t%s\n\n", literal.Replace(name), literal.Replace(strings.TrimSpace(usage)))
 		}
+		f.Hidden = true
 	})
+	return options.String()
+}
+
+func writePages(dir string, cmd *cobra.Command) error {
+	if line := cmd.UseLine(); strings.HasSuffix(line, " [flags]") && !strings.Contains(cmd.Use, "[flags]") {
+		cmd.Use += " [flags]" // which cobra adds only while some are shown
+	}
+	cmd.DisableAutoGenTag = true
+	cmd.Long = literal.Replace(cmp.Or(cmd.Long, cmd.Short)) + "\n\n# OPTIONS\n" + describeFlags(cmd)
 	err := write(filepath.Join(dir, strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".1.gz"), func(w io.Writer) error {
 		packed, _ := gzip.NewWriterLevel(w, gzip.BestCompression) // the level is valid
 		return errors.Join(doc.GenMan(cmd, &doc.GenManHeader{Source: "Mayfly " + version.Version, Manual: "Mayfly"}, packed), packed.Close())
