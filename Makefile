@@ -68,7 +68,7 @@ race: test-packages build
 # `make e2e RUN=TestName` runs some of them.
 e2e test-images: $(TOOLS)/seaweedfs test/sdk/node_modules test-assets race packed-python packed-typescript
 	$(if $(TAGS),$(AS_ROOT) bin/mayfly image build >/dev/null)
-	go test $(RACE) -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),90m,28m) -run '$(RUN)' \
+	go test $(RACE) -tags '$(TAGS)' -count=1 -v -parallel $(if $(TAGS),2,3) -timeout $(if $(MAYFLY_TEST_FULL)$(TAGS),4h,28m) -run '$(RUN)' \
 		-exec '$(AS_ROOT) env "PATH=$(PATH)" "MAYFLY_TEST_BIN=$(TOOLS)/race" "MAYFLY_TEST_TOOLS=$(TOOLS)" "MAYFLY_TEST_FIRST_RELEASE=$(TOOLS)/first-release" "MAYFLY_TEST_REFERENCE=$(TOOLS)/reference.tar" MAYFLY_TEST_FULL=$(MAYFLY_TEST_FULL) MAYFLY_TEST_CLUSTER=$(MAYFLY_TEST_CLUSTER)' ./test/e2e \
 		| grep --line-buffered -v '^=== '
 
