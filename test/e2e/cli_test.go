@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,7 +37,7 @@ type cli struct {
 
 func newCLI(t *testing.T, args ...string) *cli {
 	limit := testbed.Patience
-	if args[0] == "eval" {
+	if args[0] == "eval" || slices.Contains(args, "backup") { // compressing takes minutes under the race detector
 		limit = time.Hour
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), limit)
