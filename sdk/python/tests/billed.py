@@ -1,6 +1,7 @@
 """TestClientsRunOutOfCredit runs this on a server with billing on, as an account that has a microcredit or none."""
 
 import os
+import time
 
 import pytest
 from mayfly_sandbox import Mayfly, NoCreditError
@@ -14,6 +15,8 @@ with Mayfly() as client:
         assert next(verdicts).outcome == "passed"
         with pytest.raises(NoCreditError, match="top-up"):
             next(verdicts)
+        while client.account().in_use["sandboxes"]:  # the judge's VM waits for more, and is free only once it has gone
+            time.sleep(0.2)
         assert costs == [1 - client.account().balance_microcredits], (costs, client.account())
     assert client.account().balance_microcredits <= 0
     for call in (client.create, lambda: client.score(PROGRAMS)):

@@ -1,5 +1,6 @@
 // TestClientsRunOutOfCredit runs this on a server with billing on, as an account that has a microcredit or none.
 import assert from "node:assert/strict";
+import { setTimeout } from "node:timers/promises";
 
 import { Mayfly } from "mayfly-sandbox";
 
@@ -13,6 +14,8 @@ if (process.env.MAYFLY_TEST_FULL) {
   const verdicts = client.scoreStream({ programs, isolation: "process", jobs: 1, on_cost: (cost) => costs.push(cost) });
   assert.equal((await verdicts.next()).value.outcome, "passed");
   await assert.rejects(verdicts.next(), noCredit);
+  // The judge's VM waits for more, and is free only once it has gone.
+  while ((await client.account()).in_use.sandboxes) await setTimeout(200);
   assert.deepEqual(costs, [1 - (await balance())]);
 }
 assert.ok((await balance()) <= 0);
