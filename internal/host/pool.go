@@ -170,8 +170,7 @@ func (h *Host) fill(t *template, b *base) {
 	t.warming--
 	unwanted := err == nil && t.dropped
 	if err != nil {
-		// The longer it held a slot, the longer it leaves that to other pools.
-		t.holdOff = time.Now().Add(poolTick + 3*time.Since(began))
+		t.holdOff = time.Now().Add(retryAfter(time.Since(began), b.theirs(t)))
 	} else if !v.ending && !unwanted {
 		t.idle, v.pooledIn = append(t.idle, v), t
 	}
@@ -179,6 +178,16 @@ func (h *Host) fill(t *template, b *base) {
 	if unwanted {
 		h.discard(v)
 	}
+}
+
+// retryAfter is how long a pool waits after a failure to warm. A user's guest may stall on purpose, so
+// the longer it held a slot, the longer it leaves that to other pools. One of ours is slow only while
+// sandboxes take the CPU from it, and its pool should be full again soon after they stop.
+func retryAfter(took time.Duration, theirs bool) time.Duration {
+	if !theirs {
+		return poolTick
+	}
+	return poolTick + 3*min(took, userWarmTimeout)
 }
 
 // warmed returns a VM for a pool. One with a user's state is not trusted to be quick

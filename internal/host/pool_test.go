@@ -30,3 +30,22 @@ func TestPoolFollowsDemand(t *testing.T) {
 		}
 	}
 }
+
+// A busy host starves a warming VM until its restore times out.
+func TestAPoolIsRetriedSoonAfterASlowFailure(t *testing.T) {
+	for _, c := range []struct {
+		took   time.Duration
+		theirs bool
+		want   time.Duration
+	}{
+		{0, false, 5 * time.Second},
+		{restoreTimeout, false, 5 * time.Second},
+		{0, true, 5 * time.Second},
+		{10 * time.Second, true, 35 * time.Second},
+		{restoreTimeout, true, 65 * time.Second},
+	} {
+		if got := retryAfter(c.took, c.theirs); got != c.want {
+			t.Errorf("after %v, with a user's state %v, it waits %v, not %v", c.took, c.theirs, got, c.want)
+		}
+	}
+}

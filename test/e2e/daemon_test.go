@@ -46,6 +46,35 @@ func TestCreateSurvivesDeadPooledVMs(t *testing.T) {
 	equal(t, "a command", createOn(t, s, api.CreateRequest{}).sh("echo works"), "works")
 }
 
+// Busy sandboxes can keep the CPU from a warming VM until its restore fails.
+func TestThePoolRefillsAfterAWarmingVMHasStalled(t *testing.T) {
+	t.Parallel()
+	s := ownServer(t, "--pool-min", "1")
+	warming := func() bool {
+		info, err := s.Client.System(t.Context())
+		check(t, err)
+		return info.Warming > 0
+	}
+	check(t, s.AwaitPool(1))
+	var stalled int
+	eventually(t, "a VM to be stopped as it warms", func() bool {
+		for _, stalled = range s.Guests() {
+			if syscall.Kill(stalled, syscall.SIGSTOP) == nil {
+				if time.Sleep(time.Second); warming() {
+					return true
+				}
+				_ = syscall.Kill(stalled, syscall.SIGKILL) // it was warm already, so have it replaced
+			}
+		}
+		return false
+	})
+	time.Sleep(testbed.Patience / 2)
+	equal(t, "it is still warming", warming(), true)
+	check(t, syscall.Kill(stalled, syscall.SIGKILL))
+	check(t, s.AwaitPool(1))
+	contains(t, "the log", s.Log(), "cannot fill the pool")
+}
+
 func TestServerKilledAndRestarted(t *testing.T) {
 	s := ownServer(t)
 	var boxes []box

@@ -26,7 +26,7 @@ var wholeOnly = []string{
 	"TestVerdictsHaveTimeMemoryAndOutput", "TestRightProgramsAreNotFailed", "TestJudgeWaitsForRoom", "TestPreparingOutlastsKilledMonitors",
 	// Limits
 	"TestNoCapacity", "TestDiskRate", "TestCPUQuota", "TestLedgerUnderRandomLifecyclesAndKills", "TestTheCPURule", "TestAccountsShareTheBuilders", "TestAnAccountAtItsQuotaDoesNotHoldUpTheJudge",
-	"TestShapeLimits", "TestSlowAndVanishedClients", "TestGuestOutOfMemory", "TestBandwidthQuota", "TestTheTimeOfHooksIsMetered",
+	"TestShapeLimits", "TestSlowAndVanishedClients", "TestGuestOutOfMemory", "TestBandwidthQuota", "TestTheTimeOfHooksIsMetered", "TestThePoolRefillsAfterAWarmingVMHasStalled",
 	// Clients
 	"TestTryTheExample", "TestLifecycleVerbs", "TestFirewallVerbs", "TestEQVPSTasksOutlastTheServer",
 	// Clusters
