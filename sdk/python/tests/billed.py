@@ -15,7 +15,9 @@ with Mayfly() as client:
         assert next(verdicts).outcome == "passed"
         with pytest.raises(NoCreditError, match="top-up"):
             next(verdicts)
+        deadline = time.monotonic() + 180
         while client.account().in_use["sandboxes"]:  # the judge's VM waits for more, and is free only once it has gone
+            assert time.monotonic() < deadline, "the judge's VM has not gone"
             time.sleep(0.2)
         assert costs == [1 - client.account().balance_microcredits], (costs, client.account())
     assert client.account().balance_microcredits <= 0

@@ -15,7 +15,11 @@ if (process.env.MAYFLY_TEST_FULL) {
   assert.equal((await verdicts.next()).value.outcome, "passed");
   await assert.rejects(verdicts.next(), noCredit);
   // The judge's VM waits for more, and is free only once it has gone.
-  while ((await client.account()).in_use.sandboxes) await setTimeout(200);
+  const deadline = Date.now() + 180_000;
+  while ((await client.account()).in_use.sandboxes) {
+    assert.ok(Date.now() < deadline, "the judge's VM has not gone");
+    await setTimeout(200);
+  }
   assert.deepEqual(costs, [1 - (await balance())]);
 }
 assert.ok((await balance()) <= 0);
